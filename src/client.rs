@@ -1,0 +1,243 @@
+//! A connection to a server.
+
+use std::time::Duration;
+
+use futures_util::Stream;
+use tonic::{
+    Code, Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+};
+
+use crate::v1::{
+    AttemptFilter, EmitBatchRequest, EmitRequest, EmitResponse, Event, WatchAttemptsRequest,
+    WatchAttemptsResponse, delivery_service_client::DeliveryServiceClient,
+    emit_service_client::EmitServiceClient, endpoint_service_client::EndpointServiceClient,
+    event_type_service_client::EventTypeServiceClient, token_service_client::TokenServiceClient,
+};
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// The waits between the tries of an emit, in milliseconds.
+const EMIT_WAITS: [u64; 5] = [100, 200, 400, 800, 1600];
+
+/// A channel that adds the token to every call.
+pub type Transport = InterceptedService<Channel, Bearer>;
+
+/// The generated clients over one connection, which is mended when it breaks. Clones share it.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = hooklane::Client::connect("http://127.0.0.1:7420", "TOKEN").await?;
+/// client.emit("acme", "order.paid", &serde_json::json!({ "order": 4711 })).await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct Client {
+    transport: Transport,
+}
+
+/// Settings for [`Client::connect_lazy`].
+#[derive(Debug, Clone, Default)]
+pub struct ConnectOptions {
+    /// Certificates in PEM to trust for an `https` server, in place of the system's.
+    pub ca_pem: Option<Vec<u8>>,
+}
+
+/// Why there is no connection.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The token cannot go in a header.
+    #[error("the token holds characters that no token has")]
+    Token,
+    /// The address is malformed, or the server cannot be reached.
+    #[error("cannot connect to {server}")]
+    Transport {
+        /// The address as it was given.
+        server: String,
+        /// The cause.
+        source: tonic::transport::Error,
+    },
+}
+
+/// The `authorization` header.
+#[derive(Debug, Clone)]
+pub struct Bearer(AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+impl Client {
+    /// Connects to `http://HOST:PORT`, `https://HOST:PORT` or a bare `HOST:PORT`, which means http.
+    pub async fn connect(server: &str, token: &str) -> Result<Self, ConnectError> {
+        let channel = async { endpoint(server, &ConnectOptions::default())?.connect().await };
+        Self::over(server, channel.await, token)
+    }
+
+    /// As [`connect`](Self::connect), but the first call makes the connection. Needs a runtime.
+    pub fn connect_lazy(
+        server: &str,
+        token: &str,
+        options: &ConnectOptions,
+    ) -> Result<Self, ConnectError> {
+        Self::over(server, endpoint(server, options).map(|it| it.connect_lazy()), token)
+    }
+
+    fn over(
+        server: &str,
+        channel: Result<Channel, tonic::transport::Error>,
+        token: &str,
+    ) -> Result<Self, ConnectError> {
+        let channel =
+            channel.map_err(|source| ConnectError::Transport { server: server.into(), source })?;
+        let mut bearer: AsciiMetadataValue =
+            format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
+        bearer.set_sensitive(true);
+        Ok(Self { transport: InterceptedService::new(channel, Bearer(bearer)) })
+    }
+
+    /// Emits a value as JSON. See [`emit_event`](Self::emit_event).
+    pub async fn emit(
+        &self,
+        owner: &str,
+        event_type: &str,
+        data: &impl serde::Serialize,
+    ) -> Result<EmitResponse, Status> {
+        let data_json = serde_json::to_string(data)
+            .map_err(|error| Status::invalid_argument(format!("the data is not JSON: {error}")))?;
+        self.emit_event(Event {
+            owner: owner.into(),
+            r#type: event_type.into(),
+            data_json,
+            ..Event::default()
+        })
+        .await
+    }
+
+    /// Emits an event, and tries again for a few seconds while the server is away or overloaded.
+    /// An event without an id gets one first, so that it is stored once however often it is sent.
+    pub async fn emit_event(&self, event: Event) -> Result<EmitResponse, Status> {
+        let request = EmitRequest { event: Some(with_id(event)) };
+        retrying(|| async { self.emitter().emit(request.clone()).await }).await
+    }
+
+    /// As [`emit_event`](Self::emit_event), for up to 1,000 events in order, all or none.
+    pub async fn emit_batch(&self, events: Vec<Event>) -> Result<Vec<EmitResponse>, Status> {
+        let request = EmitBatchRequest { events: events.into_iter().map(with_id).collect() };
+        Ok(retrying(|| async { self.emitter().emit_batch(request.clone()).await }).await?.results)
+    }
+
+    /// The connection, for a client of your own making.
+    pub fn transport(&self) -> Transport {
+        self.transport.clone()
+    }
+
+    /// `EmitService`.
+    pub fn emitter(&self) -> EmitServiceClient<Transport> {
+        EmitServiceClient::new(self.transport())
+    }
+
+    /// `EndpointService`.
+    pub fn endpoints(&self) -> EndpointServiceClient<Transport> {
+        EndpointServiceClient::new(self.transport())
+    }
+
+    /// `DeliveryService`.
+    pub fn deliveries(&self) -> DeliveryServiceClient<Transport> {
+        DeliveryServiceClient::new(self.transport())
+    }
+
+    /// `EventTypeService`.
+    pub fn event_types(&self) -> EventTypeServiceClient<Transport> {
+        EventTypeServiceClient::new(self.transport())
+    }
+
+    /// `TokenService`.
+    pub fn tokens(&self) -> TokenServiceClient<Transport> {
+        TokenServiceClient::new(self.transport())
+    }
+
+    /// Streams attempts and heartbeats after `cursor` (empty means from now), and resumes by
+    /// itself with no gap.
+    ///
+    /// Each lost connection yields an error for which [`is_transient`](Self::is_transient) holds,
+    /// and the stream goes on. Any other error ends it.
+    pub fn watch(
+        &self,
+        filter: AttemptFilter,
+        cursor: String,
+    ) -> impl Stream<Item = Result<WatchAttemptsResponse, Status>> + Send + use<> {
+        let mut deliveries = self.deliveries();
+        let mut request = WatchAttemptsRequest { filter: Some(filter), cursor };
+        async_stream::stream! {
+            loop {
+                let error = match deliveries.watch_attempts(request.clone()).await {
+                    Err(error) => error,
+                    Ok(mut response) => loop {
+                        match response.get_mut().message().await {
+                            Ok(Some(message)) => {
+                                request.cursor.clone_from(&message.cursor);
+                                yield Ok(message);
+                            }
+                            Ok(None) => break Status::unavailable("the server ended the stream"),
+                            Err(error) => break error,
+                        }
+                    },
+                };
+                let lasting = !Self::is_transient(&error);
+                yield Err(error);
+                if lasting {
+                    break;
+                }
+                tokio::time::sleep(RECONNECT_PAUSE).await;
+            }
+        }
+    }
+
+    /// Whether the same call may work later: the server or its database was away or overloaded.
+    pub fn is_transient(status: &Status) -> bool {
+        // A connection that breaks in mid-call has no code of its own, but it does have a source.
+        matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
+            || std::error::Error::source(status).is_some()
+    }
+}
+
+fn with_id(event: Event) -> Event {
+    if event.id.is_empty() { Event { id: crate::new_id("msg"), ..event } } else { event }
+}
+
+async fn retrying<T, F>(call: impl Fn() -> F) -> Result<T, Status>
+where
+    F: Future<Output = Result<tonic::Response<T>, Status>>,
+{
+    let mut waits = EMIT_WAITS.into_iter().map(Duration::from_millis);
+    loop {
+        match (call().await, waits.next()) {
+            (Err(status), Some(wait)) if Client::is_transient(&status) => {
+                tokio::time::sleep(wait).await
+            }
+            (result, _) => return result.map(tonic::Response::into_inner),
+        }
+    }
+}
+
+fn endpoint(server: &str, options: &ConnectOptions) -> Result<Endpoint, tonic::transport::Error> {
+    let server = server.trim();
+    let scheme = if server.contains("://") { "" } else { "http://" };
+    let endpoint = Endpoint::from_shared(format!("{scheme}{server}"))?
+        .connect_timeout(Duration::from_secs(5))
+        .http2_keep_alive_interval(Duration::from_secs(5))
+        .keep_alive_timeout(Duration::from_secs(10));
+    if endpoint.uri().scheme_str() != Some("https") {
+        return Ok(endpoint);
+    }
+    endpoint.tls_config(match &options.ca_pem {
+        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    })
+}
