@@ -1,0 +1,168 @@
+//! Who a token stands for, and what that caller may do.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use chrono::Utc;
+use http::HeaderMap;
+use subtle::ConstantTimeEq;
+use tonic::Code;
+
+use super::error::{Error, Result};
+use crate::{
+    model::{
+        invalid,
+        token::{self, Role, TOKEN_PREFIX},
+    },
+    store::{Store, TokenRow},
+};
+
+/// How long a token is trusted without asking the database. Streams ask again this often too.
+pub const TRUST: Duration = Duration::from_secs(2);
+/// When the cache holds this many tokens it is emptied.
+const CACHED_TOKENS: usize = 10_000;
+
+type Hash = [u8; 32];
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    role: Role,
+    hash: Hash,
+}
+
+/// What an operation needs.
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    Emit,
+    /// Reads that can be kept to one owner.
+    Read,
+    /// Reads over all owners.
+    ReadAll,
+    /// Secrets and changes that can be kept to one owner.
+    Manage,
+    Admin,
+}
+
+pub struct Authenticator {
+    admin: Hash,
+    store: Arc<Store>,
+    cache: Mutex<HashMap<Hash, (Instant, TokenRow)>>,
+}
+
+impl Authenticator {
+    pub fn new(admin_token: &str, store: Arc<Store>) -> Self {
+        Self { admin: token::hash(admin_token), store, cache: Mutex::default() }
+    }
+
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Caller> {
+        let value = headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let token = value
+            .and_then(|value| value.split_once(' '))
+            .filter(|it| it.0.eq_ignore_ascii_case("bearer"));
+        let Some((_, token)) = token else {
+            return Err(unauthenticated("no token; send `authorization: Bearer TOKEN`"));
+        };
+        self.look_up(token::hash(token.trim()), token.trim().starts_with(TOKEN_PREFIX)).await
+    }
+
+    /// Fails once the caller's token has been revoked or has expired.
+    pub async fn confirm(&self, caller: &Caller) -> Result<()> {
+        self.look_up(caller.hash, true).await.map(drop)
+    }
+
+    /// Makes this server notice a revocation at once.
+    pub fn forget_all(&self) {
+        self.cache().clear();
+    }
+
+    async fn look_up(&self, hash: Hash, may_be_stored: bool) -> Result<Caller> {
+        let unknown = || unauthenticated("the token is wrong, or has been revoked");
+        if bool::from(hash.ct_eq(&self.admin)) {
+            return Ok(Caller { role: Role::Admin, hash });
+        } else if !may_be_stored {
+            return Err(unknown());
+        }
+
+        let cached =
+            self.cache().get(&hash).filter(|(read_at, _)| read_at.elapsed() < TRUST).cloned();
+        let row = match cached {
+            Some((_, row)) => row,
+            None => {
+                let read_at = Instant::now();
+                let row = self.store.token(&hash).await?.ok_or_else(unknown)?;
+                let mut cache = self.cache();
+                if cache.len() >= CACHED_TOKENS {
+                    cache.clear();
+                }
+                cache.insert(hash, (read_at, row.clone()));
+                row
+            }
+        };
+        if row.expires_at.is_some_and(|end| end <= Utc::now()) {
+            return Err(unauthenticated("the token has expired"));
+        }
+        Ok(Caller {
+            role: Role::from_number(row.role.into(), &row.owner).ok_or_else(unknown)?,
+            hash,
+        })
+    }
+
+    fn cache(&self) -> std::sync::MutexGuard<'_, HashMap<Hash, (Instant, TokenRow)>> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Caller {
+    pub fn require(&self, access: Access) -> Result<()> {
+        match (&self.role, access) {
+            (Role::Admin, _)
+            | (Role::Emit, Access::Emit)
+            | (Role::Read, Access::Read | Access::ReadAll)
+            | (Role::Owner(_), Access::Read | Access::Manage) => Ok(()),
+            (role, _) => {
+                Err(Error::denied(format!("a token of the role `{}` may not do this", role.name())))
+            }
+        }
+    }
+
+    /// The one owner that the caller is kept to.
+    pub fn owner(&self) -> Option<&Arc<str>> {
+        if let Role::Owner(owner) = &self.role { Some(owner) } else { None }
+    }
+
+    pub fn sees(&self, owner: &str) -> bool {
+        self.owner().is_none_or(|own| &**own == owner)
+    }
+
+    /// URL paths and response bodies can hold secrets.
+    pub fn sees_secrets(&self) -> bool {
+        self.role != Role::Read
+    }
+
+    /// The owner that a request is about: the one it names, or the token's. Empty means all.
+    pub fn scope(&self, named: &str) -> Result<String> {
+        invalid::name("owner", named)?;
+        match self.owner() {
+            Some(own) if named.is_empty() || named == &**own => Ok(own.to_string()),
+            Some(_) => Err(Error::not_found("owner", named)),
+            None => Ok(named.into()),
+        }
+    }
+
+    /// Refuses an owner's token if the request sets a field that is the operator's.
+    pub fn require_operator_for(&self, field: &str, is_set: bool) -> Result<()> {
+        if is_set && self.owner().is_some() {
+            return Err(Error::denied(format!(
+                "a token of the role `owner` may not set `{field}`"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn unauthenticated(message: &str) -> Error {
+    Error::new(Code::Unauthenticated, message)
+}

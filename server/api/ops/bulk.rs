@@ -1,0 +1,58 @@
+//! Replaying and skipping many deliveries.
+
+use hooklane::v1;
+
+use crate::{
+    api::{
+        Api,
+        auth::{Access, Caller},
+        error::Result,
+        parse,
+    },
+    model::{
+        invalid::{self, Invalid},
+        pattern::Patterns,
+    },
+    store::State,
+};
+
+impl Api {
+    pub async fn replay_deliveries(
+        &self,
+        caller: &Caller,
+        request: v1::ReplayDeliveriesRequest,
+    ) -> Result<v1::ReplayDeliveriesResponse> {
+        caller.require(Access::Manage)?;
+        invalid::required("endpoint_id", &request.endpoint_id)?;
+        let endpoint = self.find_endpoint(caller, &request.endpoint_id).await?;
+        let states: &[State] = match parse::known("scope", request.scope)? {
+            v1::ReplayScope::Unspecified => {
+                Err(Invalid::new("scope", "is required: FAILED, SKIPPED or ALL"))?
+            }
+            v1::ReplayScope::Failed => &[State::Failed],
+            v1::ReplayScope::Skipped => &[State::Skipped],
+            v1::ReplayScope::All => &[State::Delivered, State::Failed, State::Skipped],
+        };
+        let span = parse::span(request.start_time, request.end_time)?;
+        self.limiter.admit(caller)?;
+        let count = self.store.replay(endpoint, states, span, request.dry_run).await?;
+        self.bell.notify_one();
+        Ok(v1::ReplayDeliveriesResponse { count })
+    }
+
+    pub async fn skip_deliveries(
+        &self,
+        caller: &Caller,
+        request: v1::SkipDeliveriesRequest,
+    ) -> Result<v1::SkipDeliveriesResponse> {
+        caller.require(Access::Manage)?;
+        invalid::required("endpoint_id", &request.endpoint_id)?;
+        let endpoint = self.find_endpoint(caller, &request.endpoint_id).await?;
+        let types = Patterns::parse(request.event_types)?;
+        let span = parse::span(request.start_time, request.end_time)?;
+        self.limiter.admit(caller)?;
+        let count = self.store.skip_matching(endpoint, &types, span, request.dry_run).await?;
+        self.bell.notify_one();
+        Ok(v1::SkipDeliveriesResponse { count })
+    }
+}

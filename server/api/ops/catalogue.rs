@@ -1,0 +1,70 @@
+//! The catalogue of event types.
+
+use hooklane::v1;
+
+use super::deliveries::filter_text;
+use crate::{
+    api::{
+        Api,
+        auth::{Access, Caller},
+        error::{Error, Result},
+        page, parse,
+    },
+    model::invalid,
+};
+
+const MOST_TYPES: i64 = 5_000;
+
+impl Api {
+    pub async fn declare_event_type(
+        &self,
+        caller: &Caller,
+        request: v1::DeclareEventTypeRequest,
+    ) -> Result<v1::DeclareEventTypeResponse> {
+        caller.require(Access::Admin)?;
+        let declared = parse::required("event_type", request.event_type)?;
+        let checked = invalid::event_type("name", &declared.name)
+            .and(invalid::description(&declared.description));
+        checked.map_err(|error| error.within("event_type"))?;
+        if !self.store.declare_event_type(&declared.name, &declared.description, MOST_TYPES).await?
+        {
+            return Err(Error::exhausted(format!(
+                "the catalogue holds {MOST_TYPES} types, and may hold no more"
+            )));
+        }
+        Ok(v1::DeclareEventTypeResponse { event_type: Some(declared) })
+    }
+
+    pub async fn list_event_types(
+        &self,
+        caller: &Caller,
+        request: v1::ListEventTypesRequest,
+    ) -> Result<v1::ListEventTypesResponse> {
+        caller.require(Access::Read)?;
+        let size = page::size(request.page_size)?;
+        let rows = self
+            .store
+            .event_types(filter_text("page_token", &request.page_token)?, size + 1)
+            .await?;
+        let mut event_types = rows
+            .into_iter()
+            .map(|(name, description)| v1::EventType { name, description })
+            .collect();
+        let next = page::cut(&mut event_types, size, prost::Message::encoded_len)
+            .map(|last| last.name.clone());
+        Ok(v1::ListEventTypesResponse { event_types, next_page_token: next.unwrap_or_default() })
+    }
+
+    pub async fn delete_event_type(
+        &self,
+        caller: &Caller,
+        request: v1::DeleteEventTypeRequest,
+    ) -> Result<v1::DeleteEventTypeResponse> {
+        caller.require(Access::Admin)?;
+        invalid::event_type("name", &request.name)?;
+        match self.store.delete_event_type(&request.name).await? {
+            true => Ok(v1::DeleteEventTypeResponse {}),
+            false => Err(Error::not_found("event type", &request.name)),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Reading events and deliveries, and steering one delivery.
+
+use hooklane::v1;
+
+use crate::{
+    api::{
+        Api,
+        auth::{Access, Caller},
+        error::{Error, Result},
+        page, parse, present,
+    },
+    model::invalid,
+    store::{DeliveryFilter, DeliveryRow, EventFilter, EventRow, State},
+};
+
+/// The most that an event or a delivery takes in a response, beside its data.
+const ROW_BYTES: usize = 2 << 10;
+
+impl Api {
+    pub async fn list_events(
+        &self,
+        caller: &Caller,
+        request: v1::ListEventsRequest,
+    ) -> Result<v1::ListEventsResponse> {
+        caller.require(Access::Read)?;
+        let mut span = parse::span(request.start_time, request.end_time)?;
+        span.end = span.end.min(page::parse_token(&request.page_token)?.unwrap_or(i64::MAX));
+        let filter = EventFilter {
+            owner: &caller.scope(&request.owner)?,
+            id: filter_text("event_id", &request.event_id)?,
+            r#type: filter_text("type", &request.r#type)?,
+            subject: filter_text("subject", &request.subject)?,
+            query: filter_text("query", request.query.trim())?,
+            span,
+        };
+        let size = page::size(request.page_size)?;
+
+        let (mut rows, cut_short) = self.store.events(&filter, size + 1).await?;
+        let next = page::cut(&mut rows, size, |row| weight(row, request.omit_data))
+            .map(|last| last.event_seq);
+        if !request.omit_data {
+            self.add_data(rows.iter_mut().collect()).await?;
+        }
+        let events = rows.into_iter().map(present::event).collect();
+        Ok(v1::ListEventsResponse { events, next_page_token: page::token(next.or(cut_short)) })
+    }
+
+    pub async fn get_delivery(
+        &self,
+        caller: &Caller,
+        request: v1::GetDeliveryRequest,
+    ) -> Result<v1::GetDeliveryResponse> {
+        caller.require(Access::Read)?;
+        Ok(v1::GetDeliveryResponse { delivery: self.delivery(caller, &request.id).await? })
+    }
+
+    pub async fn list_deliveries(
+        &self,
+        caller: &Caller,
+        request: v1::ListDeliveriesRequest,
+    ) -> Result<v1::ListDeliveriesResponse> {
+        caller.require(Access::Read)?;
+        let state: v1::DeliveryState = parse::known("state", request.state)?;
+        let filter = DeliveryFilter {
+            owner: &caller.scope(&request.owner)?,
+            endpoint_id: self.endpoint_filter(caller, &request.endpoint_id).await?,
+            event_id: filter_text("event_id", &request.event_id)?,
+            state: State::ALL.into_iter().find(|it| *it as i32 == state as i32),
+            oldest_first: request.oldest_first,
+        };
+        let size = page::size(request.page_size)?;
+
+        let mut rows = self
+            .store
+            .deliveries(&filter, page::parse_token(&request.page_token)?, size + 1)
+            .await?;
+        let next = page::cut(&mut rows, size, |row| weight(&row.event, request.omit_data))
+            .map(|last| last.seq);
+        if !request.omit_data {
+            self.add_data(rows.iter_mut().map(|row| &mut row.event).collect()).await?;
+        }
+        let deliveries = rows.into_iter().map(present::delivery).collect();
+        Ok(v1::ListDeliveriesResponse { deliveries, next_page_token: page::token(next) })
+    }
+
+    pub async fn retry_delivery(
+        &self,
+        caller: &Caller,
+        request: v1::RetryDeliveryRequest,
+    ) -> Result<v1::RetryDeliveryResponse> {
+        caller.require(Access::Manage)?;
+        let row = self.find_delivery(caller, &request.id).await?;
+        self.limiter.admit(caller)?;
+        if row.disabled {
+            return Err(Error::precondition(format!(
+                "the endpoint {} is disabled; enable it first",
+                row.endpoint_id
+            )));
+        }
+        let seq = match row.state {
+            State::Pending if self.store.retry_now(row.endpoint, row.seq).await? => row.seq,
+            State::Pending => {
+                return Err(Error::precondition(
+                    "this delivery waits behind another; retry or skip that one",
+                ));
+            }
+            _ => {
+                let queued = self.store.requeue(row.endpoint, &[row.seq]).await?.pop();
+                queued.ok_or_else(|| Error::not_found("delivery", &request.id))?
+            }
+        };
+        let delivery = self.delivery(caller, &page::encode("dlv", seq)).await;
+        self.bell.notify_one();
+        Ok(v1::RetryDeliveryResponse { delivery: delivery? })
+    }
+
+    pub async fn skip_delivery(
+        &self,
+        caller: &Caller,
+        request: v1::SkipDeliveryRequest,
+    ) -> Result<v1::SkipDeliveryResponse> {
+        caller.require(Access::Manage)?;
+        let row = self.find_delivery(caller, &request.id).await?;
+        let skipped = self.store.skip(row.endpoint, &[row.seq]).await? > 0;
+        self.bell.notify_one();
+        let delivery = self.delivery(caller, &request.id).await?;
+        // Skipping twice is skipping once, so that the call is safe to repeat.
+        if !skipped && delivery.as_ref().is_some_and(|it| it.state() != v1::DeliveryState::Skipped)
+        {
+            return Err(Error::precondition(
+                "this delivery has finished; only one that waits can be skipped",
+            ));
+        }
+        Ok(v1::SkipDeliveryResponse { delivery })
+    }
+
+    pub(super) async fn find_delivery(&self, caller: &Caller, id: &str) -> Result<DeliveryRow> {
+        invalid::required("id", id)?;
+        let missing = || Error::not_found("delivery", id);
+        let row = self.store.delivery(page::decode("dlv", id).ok_or_else(missing)?).await?;
+        row.filter(|row| caller.sees(&row.event.event.owner)).ok_or_else(missing)
+    }
+
+    /// For an owner's token, a filter on any endpoint but its own is NOT_FOUND.
+    pub(super) async fn endpoint_filter<'a>(
+        &self,
+        caller: &Caller,
+        id: &'a str,
+    ) -> Result<&'a str> {
+        if !id.is_empty() && caller.owner().is_some() {
+            self.find_endpoint(caller, id).await?;
+        }
+        filter_text("endpoint_id", id)
+    }
+
+    /// The `delivery` field of a response, which is always set.
+    async fn delivery(&self, caller: &Caller, id: &str) -> Result<Option<v1::Delivery>> {
+        let mut row = self.find_delivery(caller, id).await?;
+        self.add_data(vec![&mut row.event]).await?;
+        Ok(Some(present::delivery(row)))
+    }
+
+    async fn add_data(&self, rows: Vec<&mut EventRow>) -> Result<()> {
+        let data = self
+            .store
+            .event_data(&rows.iter().map(|row| row.event_seq).collect::<Vec<_>>())
+            .await?;
+        for row in rows {
+            row.event.data = data.get(&row.event_seq).cloned().unwrap_or_default();
+        }
+        Ok(())
+    }
+}
+
+pub fn filter_text<'a>(field: &str, text: &'a str) -> Result<&'a str> {
+    invalid::name(field, text)?;
+    Ok(text)
+}
+
+fn weight(row: &EventRow, omit_data: bool) -> usize {
+    ROW_BYTES + if omit_data { 0 } else { row.size as usize }
+}

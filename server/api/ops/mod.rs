@@ -1,0 +1,46 @@
+//! The operations. Each checks the caller's rights, then its input, and only then acts.
+
+mod attempts;
+mod bulk;
+mod catalogue;
+mod deliveries;
+mod edit;
+mod emit;
+mod endpoints;
+mod secrets;
+mod tokens;
+
+use super::{
+    Api,
+    auth::Caller,
+    error::{Error, Result},
+};
+use crate::model::{endpoint::Config, invalid};
+
+impl Api {
+    /// The number of an endpoint that the caller may see.
+    async fn find_endpoint(&self, caller: &Caller, id: &str) -> Result<i64> {
+        let found = self.store.find_endpoint(endpoint_id(id)?).await?;
+        visible(caller, id, found, |(_, owner)| owner).map(|(num, _)| num)
+    }
+
+    async fn config(&self, caller: &Caller, id: &str) -> Result<Config> {
+        visible(caller, id, self.store.config(endpoint_id(id)?).await?, |config| &config.owner)
+    }
+}
+
+/// Text that no endpoint has for an id is not found, like any other.
+fn endpoint_id(id: &str) -> Result<&str> {
+    invalid::required("id", id)?;
+    invalid::id("id", id).map(|()| id).map_err(|_| Error::not_found("endpoint", id))
+}
+
+/// Another owner's endpoint looks like none at all.
+fn visible<T>(
+    caller: &Caller,
+    id: &str,
+    found: Option<T>,
+    owner: impl Fn(&T) -> &String,
+) -> Result<T> {
+    found.filter(|it| caller.sees(owner(it))).ok_or_else(|| Error::not_found("endpoint", id))
+}

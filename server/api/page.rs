@@ -1,0 +1,52 @@
+//! Page sizes and tokens, and the ids and cursors that are numbers in disguise.
+
+use crate::model::invalid::Invalid;
+
+const DEFAULT_SIZE: usize = 50;
+const LARGEST_SIZE: usize = 1_000;
+/// Under gRPC's default of 4 MiB, with room for what a weight leaves out.
+const PAGE_BYTES: usize = 3 << 20;
+
+pub fn size(page_size: i32) -> Result<usize, Invalid> {
+    match usize::try_from(page_size) {
+        Ok(0) => Ok(DEFAULT_SIZE),
+        Ok(size) => Ok(size.min(LARGEST_SIZE)),
+        Err(_) => Err(Invalid::new(
+            "page_size",
+            format!("must be from 1 to {LARGEST_SIZE}, or 0 for {DEFAULT_SIZE}"),
+        )),
+    }
+}
+
+/// Cuts rows, of which one more than `size` were asked for, down to a page. Returns the last row
+/// if more follow.
+pub fn cut<T>(rows: &mut Vec<T>, size: usize, weight: impl Fn(&T) -> usize) -> Option<&T> {
+    let mut bytes = 0;
+    let fitting = rows.iter().take(size).take_while(|row| {
+        bytes += weight(row);
+        bytes <= PAGE_BYTES
+    });
+    let keep = fitting.count().max(1);
+    let more = rows.len() > keep;
+    rows.truncate(keep);
+    rows.last().filter(|_| more)
+}
+
+pub fn encode(prefix: &str, number: i64) -> String {
+    format!("{prefix}_{number:x}")
+}
+
+pub fn decode(prefix: &str, text: &str) -> Option<i64> {
+    let digits = text.strip_prefix(prefix)?.strip_prefix('_')?;
+    i64::from_str_radix(digits, 16).ok().filter(|number| *number >= 0)
+}
+
+pub fn token(number: Option<i64>) -> String {
+    number.map(|number| encode("page", number)).unwrap_or_default()
+}
+
+pub fn parse_token(token: &str) -> Result<Option<i64>, Invalid> {
+    let wrong =
+        || Invalid::new("page_token", "must be empty, or a `next_page_token` of this listing");
+    (!token.is_empty()).then(|| decode("page", token).ok_or_else(wrong)).transpose()
+}

@@ -1,0 +1,59 @@
+//! Says whether the server can take calls: it can while the database answers, until it stops.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use crate::{api::SERVICES, metrics::Metrics, store::Store};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Call it when the database has just answered.
+pub async fn monitor(
+    store: Arc<Store>,
+    reporter: HealthReporter,
+    metrics: Arc<Metrics>,
+    stop: CancellationToken,
+) -> watch::Receiver<bool> {
+    let (ready, readiness) = watch::channel(true);
+    report(&reporter, true).await;
+    tokio::spawn(async move {
+        stop.run_until_cancelled(async {
+            loop {
+                let result = check(&store).await;
+                metrics.database_up.set(result.is_ok().into());
+                if ready.send_replace(result.is_ok()) != result.is_ok() {
+                    match &result {
+                        Ok(()) => tracing::info!("the database is back"),
+                        Err(cause) => tracing::error!("{cause}"),
+                    }
+                    report(&reporter, result.is_ok()).await;
+                }
+                tokio::time::sleep(INTERVAL).await;
+            }
+        })
+        .await;
+        ready.send_replace(false);
+        report(&reporter, false).await;
+    });
+    readiness
+}
+
+async fn check(store: &Store) -> Result<(), String> {
+    match tokio::time::timeout(PATIENCE, store.is_writable()).await {
+        Ok(Ok(true)) => Ok(()),
+        Ok(Ok(false)) => Err("the database is read-only".into()),
+        Ok(Err(error)) => Err(error.to_string()),
+        Err(_) => Err(format!("the database gave no answer in {} s", PATIENCE.as_secs())),
+    }
+}
+
+async fn report(reporter: &HealthReporter, serving: bool) {
+    let status = if serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in SERVICES.into_iter().chain([""]) {
+        reporter.set_service_status(service, status).await;
+    }
+}

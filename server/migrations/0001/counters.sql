@@ -1,0 +1,38 @@
+-- The locks, in the order in which they are taken: queue, log, fold. Each is taken inside one
+-- autocommit call, so a frozen server cannot keep it. 1752132715 is "hook" in ASCII.
+CREATE FUNCTION hooklane.lock_queue() RETURNS void
+LANGUAGE sql RETURN pg_advisory_xact_lock(1752132715, 1);
+
+CREATE FUNCTION hooklane.lock_log() RETURNS void
+LANGUAGE sql RETURN pg_advisory_xact_lock(1752132715, 2);
+
+CREATE FUNCTION hooklane.lock_fold() RETURNS void
+LANGUAGE sql RETURN pg_advisory_xact_lock(1752132715, 3);
+
+CREATE FUNCTION hooklane.now_seq() RETURNS bigint
+LANGUAGE sql RETURN (date_part('epoch', clock_timestamp()) * 1e6)::bigint;
+
+-- Draws `amount` numbers, which follow the one returned. The caller holds the counter's lock.
+CREATE FUNCTION hooklane.draw(counter regclass, amount bigint) RETURNS bigint
+LANGUAGE sql RETURN setval(counter, greatest(nextval(counter), hooklane.now_seq()) + amount) - amount;
+
+CREATE FUNCTION hooklane.next_log_seq() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM hooklane.lock_log();
+    RETURN hooklane.draw('hooklane.log_counter', 1) + 1;
+END $$;
+
+-- The newest committed number of each counter.
+CREATE FUNCTION hooklane.queue_top() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN greatest(
+        (SELECT max(seq) FROM hooklane.events),
+        (SELECT max((SELECT max(seq) FROM hooklane.deliveries WHERE state + 0 = s AND seq > m.folded_queue))
+         FROM generate_series(1, 4) s, hooklane.meta m),
+        (SELECT folded_queue FROM hooklane.meta));
+END $$;
+
+CREATE FUNCTION hooklane.attempts_top() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN greatest((SELECT max(seq) FROM hooklane.attempts), (SELECT log_horizon FROM hooklane.meta));
+END $$;

@@ -1,0 +1,213 @@
+-- Two counters order everything. The queue counter numbers events and deliveries; the log counter
+-- numbers attempts and endpoint versions. Each is drawn under its own lock, held until commit, so
+-- number order is commit order and a reader at `seq > cursor` misses nothing.
+--
+-- A number is also the time of its drawing in microseconds (see `draw`). So time ranges need no
+-- index of their own, and no number is used again after a restore.
+CREATE SEQUENCE hooklane.queue_counter;
+CREATE SEQUENCE hooklane.log_counter;
+
+CREATE TABLE hooklane.meta (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    -- The oldest server that can use this schema. Only a migration that breaks older ones raises it.
+    oldest_server text NOT NULL,
+    -- The fingerprint of the encryption key.
+    key_id bigint,
+    -- How far `lanes` and `seconds` have been summed up.
+    folded_queue bigint NOT NULL DEFAULT 0,
+    folded_log bigint NOT NULL DEFAULT 0,
+    -- The newest attempt that retention has removed.
+    log_horizon bigint NOT NULL DEFAULT 0,
+    -- No row at or below this is in the inbox or on its way there, so reads start above the dead ones.
+    inbox_floor bigint NOT NULL DEFAULT 0
+);
+INSERT INTO hooklane.meta (oldest_server) VALUES ('0.1.0');
+
+-- One row a lease. A server whose lease has run out joins again under a new id.
+CREATE TABLE hooklane.servers (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    expires_at timestamptz NOT NULL,
+    turn bigint NOT NULL DEFAULT 0,
+    leaving boolean NOT NULL DEFAULT false
+);
+
+-- Endpoint n belongs to shard n % 64, and is sent to by the server that holds that shard.
+CREATE TABLE hooklane.shards (
+    shard integer PRIMARY KEY,
+    holder bigint
+);
+INSERT INTO hooklane.shards SELECT generate_series(0, 63);
+
+CREATE TABLE hooklane.endpoints (
+    num bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- Raised by every change that a lane must notice.
+    version bigint NOT NULL,
+    -- A server that gave the shard away, and still has a request to this endpoint in flight.
+    held_by bigint,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    -- While the endpoint as a whole is down: when it is probed next.
+    probe_at timestamptz,
+    key_id bigint NOT NULL,
+    consecutive_failures integer NOT NULL DEFAULT 0,
+    -- 1 requested, 2 retries exhausted, 3 consecutive failures, 4 gone. NULL means enabled.
+    disabled_reason smallint,
+    -- `endpoint.failing` has been raised, and `endpoint.recovered` has not.
+    failing boolean NOT NULL DEFAULT false,
+    trouble integer GENERATED ALWAYS AS (
+        CASE WHEN disabled_reason = 1 THEN 1
+             WHEN disabled_reason > 1 OR failing OR consecutive_failures > 0 THEN 0
+             ELSE 2 END
+    ) STORED,
+    id text COLLATE "C" NOT NULL UNIQUE,
+    owner text COLLATE "C" NOT NULL,
+    event_types text[] COLLATE "C" NOT NULL,
+    -- Each wildcard in `event_types` without its `*`.
+    type_prefixes text[] COLLATE "C" NOT NULL,
+    url text COLLATE "C" NOT NULL,
+    description text COLLATE "C" NOT NULL,
+    last_error text NOT NULL DEFAULT '',
+    settings jsonb NOT NULL,
+    -- Secrets and header values, encrypted.
+    sealed bytea NOT NULL
+) WITH (fillfactor = 90);
+CREATE INDEX ON hooklane.endpoints (owner);
+CREATE INDEX ON hooklane.endpoints (version);
+CREATE INDEX ON hooklane.endpoints (trouble, num);
+CREATE INDEX ON hooklane.endpoints (held_by) WHERE held_by IS NOT NULL;
+
+-- Sums over `deliveries` and `attempts` up to the marks in `meta`. Emits and outcomes never write
+-- here; `fold` does, once a second, and readers add the rest.
+CREATE TABLE hooklane.lanes (
+    endpoint bigint PRIMARY KEY,
+    pending bigint NOT NULL DEFAULT 0,
+    delivered bigint NOT NULL DEFAULT 0,
+    -- No delivery at or below this is pending, so reads start here and not among dead rows.
+    floor bigint NOT NULL DEFAULT 0,
+    backlogged boolean GENERATED ALWAYS AS (pending > 0) STORED,
+    owner text COLLATE "C" NOT NULL
+) WITH (fillfactor = 70);
+CREATE INDEX ON hooklane.lanes (endpoint) WHERE backlogged;
+
+CREATE TABLE hooklane.seconds (
+    second bigint PRIMARY KEY,
+    delivered bigint NOT NULL,
+    failed bigint NOT NULL
+);
+
+-- What a subject is looked up by: its last word that holds a digit, or else all of it.
+CREATE FUNCTION hooklane.subject_key(subject text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(
+    reverse(substring(reverse(lower(subject COLLATE "C")) FROM '[a-z]*[0-9][a-z0-9]*')),
+    lower(subject COLLATE "C")
+);
+
+CREATE TABLE hooklane.events (
+    seq bigint PRIMARY KEY,
+    time timestamptz NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    source text NOT NULL,
+    ordering_key text COLLATE "C" NOT NULL,
+    traceparent text NOT NULL,
+    -- Not jsonb, which reorders keys, rewrites numbers and refuses \u0000.
+    data bytea NOT NULL,
+    UNIQUE (id, owner)
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX ON hooklane.events (owner, seq);
+CREATE INDEX ON hooklane.events (type, seq);
+CREATE INDEX ON hooklane.events ((hooklane.subject_key(subject) COLLATE "C"), seq) WHERE subject <> '';
+
+CREATE TABLE hooklane.deliveries (
+    endpoint bigint NOT NULL,
+    seq bigint NOT NULL,
+    event_seq bigint NOT NULL,
+    -- The log number at which it finished. For a delivered one, that of its successful attempt.
+    finished_seq bigint,
+    next_attempt_at timestamptz,
+    size integer NOT NULL,
+    attempt_count integer NOT NULL DEFAULT 0,
+    -- Failures that count toward the retry policy. Enabling clears them.
+    failures integer NOT NULL DEFAULT 0,
+    -- 1 pending, 2 delivered, 3 failed, 4 skipped.
+    state smallint NOT NULL DEFAULT 1,
+    -- Other keys have succeeded while this one failed, so it says nothing about the endpoint.
+    excused boolean NOT NULL DEFAULT false,
+    replay boolean NOT NULL DEFAULT false,
+    owner text COLLATE "C" NOT NULL,
+    ordering_key text COLLATE "C" NOT NULL,
+    PRIMARY KEY (endpoint, state, seq)
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+-- For queries across endpoints. The `+ 0` hides it from a lane's queries: with one busy endpoint in
+-- its statistics the planner would prefer it, and then wade through that backlog for every other.
+CREATE INDEX ON hooklane.deliveries ((state + 0), seq);
+CREATE INDEX ON hooklane.deliveries (event_seq);
+CREATE INDEX ON hooklane.deliveries (ordering_key, endpoint, seq) WHERE state = 1 AND ordering_key <> '';
+CREATE INDEX ON hooklane.deliveries (endpoint, next_attempt_at) WHERE state = 1 AND failures > 0;
+CREATE INDEX ON hooklane.deliveries (event_seq, endpoint, seq) WHERE replay;
+
+CREATE TABLE hooklane.attempts (
+    seq bigint PRIMARY KEY,
+    endpoint bigint NOT NULL,
+    -- NULL for a test ping.
+    delivery bigint,
+    started_at timestamptz NOT NULL,
+    duration_us bigint NOT NULL,
+    next_attempt_at timestamptz,
+    number integer NOT NULL,
+    status smallint,
+    success boolean NOT NULL,
+    -- It took its delivery out of line.
+    finishes boolean NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    event_id text COLLATE "C" NOT NULL,
+    event_type text NOT NULL,
+    url text NOT NULL,
+    error text NOT NULL,
+    response bytea NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX ON hooklane.attempts (endpoint, seq);
+CREATE INDEX ON hooklane.attempts (seq) WHERE NOT success;
+CREATE INDEX ON hooklane.attempts (endpoint, seq) WHERE NOT success;
+CREATE INDEX ON hooklane.attempts (delivery, seq) WHERE NOT success;
+
+-- Events emitted in SQL, until a server moves them to the queue. No index but the key is unique,
+-- so one open transaction never makes another wait.
+CREATE TABLE hooklane.inbox (
+    num bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    time timestamptz NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    source text NOT NULL,
+    ordering_key text COLLATE "C" NOT NULL,
+    traceparent text NOT NULL,
+    data bytea NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+CREATE INDEX ON hooklane.inbox (owner, id);
+
+-- Deleted endpoints whose deliveries and attempts are still being removed.
+CREATE TABLE hooklane.purges (
+    endpoint bigint PRIMARY KEY,
+    owner text COLLATE "C" NOT NULL
+);
+
+CREATE TABLE hooklane.event_types (
+    name text COLLATE "C" PRIMARY KEY,
+    description text NOT NULL
+);
+
+CREATE TABLE hooklane.tokens (
+    id text COLLATE "C" PRIMARY KEY,
+    hash bytea NOT NULL UNIQUE,
+    -- 1 admin, 2 emit, 3 read, 4 owner.
+    role smallint NOT NULL,
+    owner text COLLATE "C" NOT NULL,
+    description text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz
+);
+CREATE INDEX ON hooklane.tokens (owner, id);

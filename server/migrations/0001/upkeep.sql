@@ -1,0 +1,75 @@
+-- Adds the deliveries and attempts since the last fold to `lanes` and `seconds`.
+CREATE FUNCTION hooklane.fold() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    m hooklane.meta;
+    queue_top bigint;
+    log_top bigint;
+BEGIN
+    PERFORM hooklane.lock_fold();
+    SELECT * INTO m FROM hooklane.meta;
+    SELECT hooklane.queue_top(), greatest(hooklane.attempts_top(), (SELECT max(version) FROM hooklane.endpoints))
+    INTO queue_top, log_top;
+    IF queue_top <= m.folded_queue AND log_top <= m.folded_log THEN
+        RETURN;
+    END IF;
+    log_top := greatest(log_top, m.folded_log);
+
+    WITH logged AS MATERIALIZED (
+        SELECT endpoint, seq / 1000000 AS second,
+               count(*) FILTER (WHERE finishes) AS finished,
+               count(*) FILTER (WHERE success) AS delivered,
+               count(*) FILTER (WHERE NOT success) AS failed
+        FROM hooklane.attempts WHERE seq > m.folded_log AND seq <= log_top AND delivery IS NOT NULL
+        GROUP BY 1, 2
+    ), changes AS (
+        SELECT endpoint, sum(pending) AS pending, sum(delivered) AS delivered FROM (
+            SELECT endpoint, count(*) AS pending, 0 AS delivered FROM hooklane.deliveries
+            WHERE state + 0 = ANY ('{1,2,3,4}') AND seq > m.folded_queue AND seq <= queue_top GROUP BY 1
+            UNION ALL
+            SELECT endpoint, -finished, delivered FROM logged
+            UNION ALL
+            -- A skip moves the floor too.
+            SELECT num, 0, 0 FROM hooklane.endpoints WHERE version > m.folded_log
+        ) parts GROUP BY 1
+    ), summed AS (
+        UPDATE hooklane.lanes l
+        SET pending = l.pending + c.pending, delivered = l.delivered + c.delivered,
+            floor = least(queue_top, (
+                SELECT min(seq) - 1 FROM hooklane.deliveries d
+                WHERE d.endpoint = l.endpoint AND state = 1 AND seq > l.floor))
+        FROM changes c WHERE l.endpoint = c.endpoint
+    )
+    INSERT INTO hooklane.seconds AS s
+    SELECT second, sum(delivered), sum(failed) FROM logged GROUP BY 1
+    ON CONFLICT (second) DO UPDATE SET delivered = s.delivered + excluded.delivered, failed = s.failed + excluded.failed;
+
+    DELETE FROM hooklane.seconds WHERE second < hooklane.now_seq() / 1000000 - 120;
+    UPDATE hooklane.meta SET folded_queue = queue_top, folded_log = log_top;
+END $$;
+
+-- Removes up to `most` alerts about an owner, with their deliveries and attempts. Returns how many.
+CREATE FUNCTION hooklane.erase_alerts(about text, most integer) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    alerts bigint[];
+    d record;
+BEGIN
+    PERFORM hooklane.lock_queue(), hooklane.lock_log();
+    alerts := ARRAY(
+        SELECT seq FROM hooklane.events
+        WHERE hooklane.subject_key(subject) COLLATE "C" = hooklane.subject_key(about) AND subject <> ''
+          AND subject = about AND owner || '' = '_system' LIMIT most);
+    FOR d IN SELECT endpoint, array_agg(seq) AS seqs FROM hooklane.deliveries
+             WHERE event_seq = ANY (alerts) GROUP BY 1 LOOP
+        PERFORM hooklane.skip(d.endpoint, d.seqs);
+    END LOOP;
+    -- Only rows that have been summed up may go.
+    PERFORM hooklane.fold();
+    FOR d IN DELETE FROM hooklane.deliveries WHERE event_seq = ANY (alerts) RETURNING seq, finished_seq LOOP
+        DELETE FROM hooklane.attempts WHERE delivery = d.seq AND NOT success;
+        DELETE FROM hooklane.attempts WHERE seq = d.finished_seq AND delivery = d.seq;
+    END LOOP;
+    DELETE FROM hooklane.events WHERE seq = ANY (alerts);
+    RETURN cardinality(alerts);
+END $$;
+
+REVOKE ALL ON ALL ROUTINES IN SCHEMA hooklane FROM PUBLIC;

@@ -1,0 +1,179 @@
+//! One attempt to an endpoint: body, headers and the address guard.
+
+mod body;
+mod destination;
+mod guard;
+
+use std::{cell::Cell, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use chrono::Utc;
+use hooklane::send::{Failure, FailureKind, Request, Response, Url};
+use tokio::time::Instant;
+
+pub use self::{
+    destination::Destination,
+    guard::{Guard, Refusal},
+};
+use crate::model::{address::AddressPolicy, attempt::Tried, event::Event, retry::Outcome};
+
+tokio::task_local! {
+    /// Whether the request that this task makes has opened a connection.
+    static DIALLED: Cell<bool>;
+}
+
+pub struct Sender {
+    pooled: reqwest::Client,
+    /// Never reuses a connection.
+    unpooled: reqwest::Client,
+    guard: Guard,
+    proxied: bool,
+    timeout: Duration,
+}
+
+/// This machine could not make the request, and the receiver knows nothing of it.
+#[derive(Debug)]
+pub struct Postponed(pub String);
+
+/// Why there is no response.
+enum Fault {
+    Refused(Refusal),
+    Failed(Failure),
+}
+
+impl Sender {
+    pub fn new(
+        policy: AddressPolicy,
+        timeout: Duration,
+        ca_file: Option<&Path>,
+        proxy: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let guard = Guard::new(policy);
+        let authorities = ca_file.map(read_authorities).transpose()?.unwrap_or_default();
+        let proxy = proxy.map(reqwest::Proxy::all).transpose().ok().context("--proxy is no URL")?;
+        let builder = || {
+            let builder = hooklane::send::client_builder().tls_certs_merge(authorities.clone());
+            // Behind a proxy the resolver sees only the proxy's name, which may well be private.
+            match proxy.clone() {
+                Some(proxy) => builder.proxy(proxy),
+                None => builder.dns_resolver(Arc::new(guard.clone())),
+            }
+        };
+        let note_dial = tower::util::MapRequestLayer::new(|target| {
+            let _ = DIALLED.try_with(|dialled| dialled.set(true));
+            target
+        });
+        Ok(Self {
+            pooled: builder().connector_layer(note_dial).build()?,
+            unpooled: builder().pool_max_idle_per_host(0).build()?,
+            proxied: proxy.is_some(),
+            guard,
+            timeout,
+        })
+    }
+
+    pub fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    pub async fn attempt(
+        &self,
+        to: &Destination,
+        event: Arc<Event>,
+    ) -> Result<(Tried, Outcome), Postponed> {
+        let (started_at, started) = (Utc::now(), Instant::now());
+        let (content_type, body) = body::render(&event, to.format);
+        let headers = to.headers(&event, &body, started_at);
+        let (event_id, event_type) = (event.id.clone(), event.r#type.clone());
+        drop(event);
+
+        let request = Request {
+            url: &to.url,
+            id: &event_id,
+            event_type: &event_type,
+            timestamp: started_at.timestamp(),
+            secrets: &to.secrets(started_at),
+            content_type,
+            headers,
+            body,
+        };
+        let timeout = to.timeout.unwrap_or(self.timeout);
+        let (outcome, error, response) = match self.exchange(&request, started + timeout).await {
+            Ok(response) => {
+                let status = Some(response.status.as_u16());
+                (
+                    Outcome { status, retry_after: response.retry_after },
+                    cause(&response),
+                    response.body,
+                )
+            }
+            Err(Fault::Failed(Failure { kind: FailureKind::Local, cause, .. })) => {
+                return Err(Postponed(cause));
+            }
+            Err(Fault::Failed(Failure { kind: FailureKind::Timeout, .. })) => {
+                let error = format!("timed out after {}", humantime::format_duration(timeout));
+                (Outcome::default(), error, Vec::new())
+            }
+            Err(Fault::Failed(failure)) => {
+                (Outcome::default(), failure.cause.replace(char::is_control, " "), Vec::new())
+            }
+            Err(Fault::Refused(refusal)) => (Outcome::default(), refusal.to_string(), Vec::new()),
+        };
+        let (url, duration, status) = (to.url_text.clone(), started.elapsed(), outcome.status);
+        Ok((
+            Tried { event_id, event_type, url, started_at, duration, status, error, response },
+            outcome,
+        ))
+    }
+
+    async fn exchange(&self, request: &Request<'_>, deadline: Instant) -> Result<Response, Fault> {
+        // The resolver is asked neither about an IP literal nor about a host behind a proxy.
+        let checked = match self.proxied {
+            true => self.guard.check(request.url, deadline).await,
+            false => self.guard.check_literally(request.url),
+        };
+        checked.map_err(|refusal| match refusal {
+            Refusal::Local(error) => Fault::Failed(Failure::of(&error)),
+            refusal => Fault::Refused(refusal),
+        })?;
+
+        let left = || deadline.saturating_duration_since(Instant::now());
+        let first = async { (request.send(&self.pooled, left()).await, DIALLED.with(Cell::get)) };
+        match DIALLED.scope(Cell::new(false), first).await {
+            // The receiver closed an idle connection just as it was used again, which is no fault.
+            (Err(Failure { kind: FailureKind::Closed, .. }), false) => {
+                Box::pin(request.send(&self.unpooled, left())).await
+            }
+            (result, _) => result,
+        }
+        .map_err(Fault::Failed)
+    }
+}
+
+/// Why a response is a failure, or nothing if it is none.
+fn cause(response: &Response) -> String {
+    let status = response.status;
+    let words =
+        format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+    if status.is_success() {
+        return String::new();
+    } else if !status.is_redirection() {
+        return words.trim_end().into();
+    }
+    // A path can hold a secret, and a cause is shown to those who may see none.
+    let target = response.location.as_deref().and_then(|location| Url::parse(location).ok());
+    let target = target.map(|url| format!(" to {}", url.origin().ascii_serialization()));
+    format!("{}: the redirect{} is not followed", words.trim_end(), target.unwrap_or_default())
+}
+
+fn read_authorities(path: &Path) -> anyhow::Result<Vec<reqwest::Certificate>> {
+    let read = || anyhow::Ok(reqwest::Certificate::from_pem_bundle(&std::fs::read(path)?)?);
+    let authorities =
+        read().with_context(|| format!("cannot read --ca-file {}", path.display()))?;
+    anyhow::ensure!(
+        !authorities.is_empty(),
+        "--ca-file {} holds no PEM certificate",
+        path.display()
+    );
+    Ok(authorities)
+}

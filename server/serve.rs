@@ -1,0 +1,216 @@
+//! Starts the parts of a server, and stops them in order.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::{Result, ensure};
+use hooklane::local::LocalServer;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use secrecy::ExposeSecret;
+use sqlx::postgres::PgConnectOptions;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{Notify, Semaphore, watch},
+};
+use tokio_util::sync::CancellationToken;
+use tonic_health::server::HealthReporter;
+
+use crate::{
+    api::{self, Api, Authenticator, Feed},
+    config::{self, Cli},
+    dispatch::Dispatcher,
+    health,
+    listener::Listener,
+    local::{self, DataDir, Postgres},
+    metrics::Metrics,
+    model::slots,
+    send::Sender,
+    store::{Store, schema::Schema},
+    upkeep,
+};
+
+/// What can be set up, and so can fail, before any database is started.
+struct Parts {
+    cli: Cli,
+    listener: Listener,
+    metrics_listener: Option<Listener>,
+    sender: Arc<Sender>,
+    descriptors: usize,
+    stop: CancellationToken,
+}
+
+pub async fn serve(cli: Cli) -> Result<()> {
+    ensure!(
+        cli.listen.ip().is_loopback() || cli.tls_cert.is_some() || cli.plaintext,
+        "--listen {} is not loopback, so tokens would cross the network; give --tls-cert and --tls-key, \
+         or --plaintext if something else encrypts",
+        cli.listen
+    );
+    let (stop, descriptors, sending) = (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
+    let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
+    let sender = Arc::new(Sender::new(
+        sending.policy(),
+        sending.timeout,
+        sending.ca_file.as_deref(),
+        proxy,
+    )?);
+    let tls = cli.tls_cert.as_deref().zip(cli.tls_key.as_deref());
+    let listener = Listener::bind(cli.listen, tls, descriptors / 4)?;
+    let metrics_listener =
+        cli.metrics_listen.map(|address| Listener::bind(address, None, 16)).transpose()?;
+    let parts = Parts { cli, listener, metrics_listener, sender, descriptors, stop };
+
+    let database = &parts.cli.database;
+    if let Some(options) = database.options()? {
+        ensure!(
+            !database.ephemeral,
+            "--ephemeral makes its own database; give it or --database-url, not both"
+        );
+        return run(parts, options, None).await;
+    }
+    let folder = if database.ephemeral {
+        DataDir::temporary()?
+    } else {
+        DataDir::open(&database.data_dir())?
+    };
+    let postgres = Postgres::start(folder.path(), database.postgres_bin.as_deref()).await?;
+    let result = async {
+        run(parts, config::connect_options(postgres.url())?, Some((&folder, postgres.url()))).await
+    }
+    .await;
+    postgres.stop().await;
+    result
+}
+
+async fn run(
+    parts: Parts,
+    options: PgConnectOptions,
+    private: Option<(&DataDir, &str)>,
+) -> Result<()> {
+    let Parts { cli, listener, metrics_listener, sender, descriptors, stop } = parts;
+    let folder = private.map(|(folder, _)| folder);
+    let (keys, token) = (cli.database.keyring(folder)?, cli.admin_token(folder)?);
+    let prepared = stop.run_until_cancelled(async {
+        let mut schema = Schema::connect(&options).await?;
+        if cli.database.no_migrate {
+            schema.ensure_migrated().await?
+        } else {
+            schema.migrate().await?
+        }
+        schema.check_keys(&keys).await
+    });
+    let Some(()) = prepared.await.transpose()? else { return Ok(()) };
+
+    let (store, commits) = Store::start(options, keys, cli.source.clone());
+    let (metrics, bell) = (Arc::new(Metrics::default()), Arc::new(Notify::new()));
+    let (log_grew, log_growth) = watch::channel(());
+    let reporter = HealthReporter::new();
+    let ready =
+        health::monitor(store.clone(), reporter.clone(), metrics.clone(), stop.clone()).await;
+    upkeep::start(store.clone(), cli.database.retention, &stop);
+
+    let dispatcher = Dispatcher {
+        store: store.clone(),
+        sender: sender.clone(),
+        metrics: metrics.clone(),
+        policy: cli.sending.retry.into(),
+        lease: cli.database.lease,
+        slots: (cli.sending.max_in_flight as usize).min(descriptors / 2).max(slots::LEAST_CAPACITY),
+        log_grew,
+        bell: bell.clone(),
+    };
+    let dispatcher = tokio::spawn(dispatcher.run(commits, stop.clone()));
+    let api = Arc::new(Api {
+        auth: Authenticator::new(&token, store.clone()),
+        feed: Feed::start(store.clone(), log_growth),
+        limiter: api::Limiter::default(),
+        pings: Arc::new(Semaphore::new(api::PINGS)),
+        endpoints_per_owner: cli.max_endpoints_per_owner,
+        metrics: metrics.clone(),
+        store: store.clone(),
+        stop: stop.clone(),
+        sender,
+        bell,
+        ready: ready.clone(),
+    });
+    let service = api::service(&api, reporter, cli.cors_origin.clone())?;
+
+    let address = listener.url();
+    if let Some((folder, database_url)) = private {
+        let address = reachable(&address, cli.listen);
+        folder.announce(&LocalServer { address, token, database_url: database_url.into() })?;
+    }
+    if let Some(listener) = metrics_listener {
+        println!("Metrics are at {}/metrics", listener.url());
+        tokio::spawn(listener.serve(metrics.service(store), stop.clone()));
+    }
+    println!("Hooklane is listening on {address}\n{}", next_step(&cli, folder, &address));
+
+    // The dispatcher ends only when told to. Should it die, the server must not seem to go on.
+    let dispatching = async {
+        let _stop_with_it = stop.clone().drop_guard();
+        dispatcher.await
+    };
+    Ok(tokio::join!(listener.serve(service, stop.clone()), dispatching).1?)
+}
+
+fn next_step(cli: &Cli, folder: Option<&DataDir>, address: &str) -> String {
+    let prefix = match folder.map(DataDir::path) {
+        None => format!(
+            "HOOKLANE_SERVER={} HOOKLANE_TOKEN=<the admin token> ",
+            reachable(address, cli.listen)
+        ),
+        Some(path) if path == hooklane::local::default_data_dir() => String::new(),
+        Some(path) => {
+            format!("HOOKLANE_DATA_DIR={} ", local::shell_quoted(&path.to_string_lossy()))
+        }
+    };
+    let policy = cli.sending.policy();
+    let command = match policy.allow_http && policy.allows([127, 0, 0, 1].into()) {
+        true => "demo",
+        false => "endpoint create https://example.com/webhooks",
+    };
+    format!(
+        "Next, in another terminal: {prefix}{} {command}",
+        local::shell_quoted(&local::client_program())
+    )
+}
+
+/// The URL by which this machine reaches a server that listens on every interface.
+fn reachable(url: &str, listen: SocketAddr) -> String {
+    match listen.ip().is_unspecified() {
+        true => url.replace("0.0.0.0", "localhost").replace("[::]", "localhost"),
+        false => url.into(),
+    }
+}
+
+/// The first signal stops the server in good order, and a second ends it at once.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    let [mut terminate, mut interrupt, mut hangup] = [
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::hangup())?,
+    ];
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
+        stopping.cancel();
+        tracing::info!(
+            "stopping once the requests in flight have ended; Ctrl-C again stops at once"
+        );
+        // A wrapper such as `cargo run` may pass on the Ctrl-C that the terminal has just sent.
+        let _ = tokio::time::timeout(std::time::Duration::from_millis(200), interrupt.recv()).await;
+        interrupt.recv().await;
+        std::process::exit(130);
+    });
+    Ok(stop)
+}
+
+/// Returns the limit that is in force.
+fn raise_descriptor_limit() -> Result<usize> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    // macOS reports no hard limit, and refuses more than 10,240.
+    let raise = |to: &u64| *to > soft && setrlimit(Resource::RLIMIT_NOFILE, *to, hard).is_ok();
+    let limit = [hard.min(1 << 20), hard.min(10_240)].into_iter().find(raise).unwrap_or(soft);
+    Ok(usize::try_from(limit).unwrap_or(usize::MAX).min(1 << 20))
+}

@@ -1,0 +1,184 @@
+//! Connections with a deadline on every use.
+//!
+//! sqlx's pool pings a connection on its way back, with no timeout. That costs a round trip for each
+//! statement, and a database that has gone silent keeps the connection for good. Here a connection
+//! goes back only after a whole answer, and is dropped otherwise.
+
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use sqlx::{
+    Connection, Decode, FromRow, PgConnection, Postgres, Row, Type,
+    postgres::{PgArguments, PgConnectOptions, PgRow},
+};
+use tokio::sync::Semaphore;
+
+use super::{Result, StoreError};
+
+const DEADLINE: Duration = Duration::from_secs(7);
+/// Postgres keeps a plan until the next ANALYZE, however much its tables have grown.
+const PLAN_LIFE: Duration = Duration::from_secs(2);
+
+/// The database may be the application's, with any defaults. Every query here is meant to walk an
+/// index, whatever the statistics say, and to see what was committed before it took its lock.
+const SESSION: &str = "
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET default_transaction_isolation = 'read committed';
+    SET search_path = pg_catalog, pg_temp;
+    SET statement_timeout = '8s';
+    SET lock_timeout = 0;
+    SET tcp_keepalives_idle = 30;
+    SET jit = off;
+    SET max_parallel_workers_per_gather = 0;
+    SET enable_seqscan = off;
+    SET enable_bitmapscan = off;
+    SET enable_hashjoin = off;
+    SET enable_mergejoin = off;
+    SET enable_memoize = off;
+";
+
+pub type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
+
+#[derive(Clone, Copy)]
+pub enum Planning {
+    /// For the statements that run thousands of times a second.
+    Cached,
+    /// For those whose optional filters fold away once their values are known.
+    EachTime,
+}
+
+pub struct Connections {
+    options: PgConnectOptions,
+    planning: Planning,
+    permits: Semaphore,
+    idle: Mutex<Vec<Pooled>>,
+    /// Rises when a connection breaks. Those made before have most likely broken with it.
+    generation: Arc<AtomicU64>,
+}
+
+struct Pooled {
+    connection: PgConnection,
+    generation: u64,
+    planned: Instant,
+}
+
+impl Connections {
+    pub fn new(options: PgConnectOptions, size: usize, planning: Planning) -> Self {
+        let permits = Semaphore::new(size);
+        Self { options, planning, permits, idle: Mutex::default(), generation: Arc::default() }
+    }
+
+    /// More connections to the same database, which those here cannot use up.
+    pub fn sibling(&self, size: usize, planning: Planning) -> Self {
+        Self {
+            generation: self.generation.clone(),
+            ..Self::new(self.options.clone(), size, planning)
+        }
+    }
+
+    pub async fn rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        let late = || StoreError::Unavailable(format!("no answer in {} s", DEADLINE.as_secs()));
+        let deadline = tokio::time::Instant::now() + DEADLINE;
+        let _permit =
+            tokio::time::timeout_at(deadline, self.permits.acquire()).await.map_err(|_| late())?;
+        let generation = self.generation.load(Ordering::Relaxed);
+
+        let result = tokio::time::timeout_at(deadline, async {
+            let mut pooled = self.take(generation).await.map_err(unavailable)?;
+            let result = query.fetch_all(&mut pooled.connection).await.map_err(StoreError::from);
+            if !matches!(result, Err(StoreError::Unavailable(_))) {
+                self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(pooled);
+            }
+            result
+        });
+        let result = result.await.unwrap_or_else(|_| Err(late()));
+        if matches!(result, Err(StoreError::Unavailable(_))) {
+            self.generation.fetch_max(generation + 1, Ordering::Relaxed);
+        }
+        result
+    }
+
+    pub async fn run(&self, query: Query<'_>) -> Result<()> {
+        self.rows(query).await.map(drop)
+    }
+
+    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query<'_>) -> Result<Vec<T>> {
+        self.rows(query).await?.into_iter().map(|row| Ok(T::from_row(&row)?)).collect()
+    }
+
+    pub async fn optional<T: for<'r> FromRow<'r, PgRow>>(
+        &self,
+        query: Query<'_>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(query).await?.pop())
+    }
+
+    pub async fn one<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query<'_>) -> Result<T> {
+        self.optional(query).await?.ok_or_else(|| sqlx::Error::RowNotFound.into())
+    }
+
+    /// The first column of the only row.
+    pub async fn value<T>(&self, query: Query<'_>) -> Result<T>
+    where
+        T: for<'r> Decode<'r, Postgres> + Type<Postgres>,
+    {
+        Ok(self.rows(query).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    }
+
+    async fn take(&self, generation: u64) -> sqlx::Result<Pooled> {
+        let idle = {
+            let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+            idle.retain(|pooled| pooled.generation >= generation);
+            idle.pop()
+        };
+        let Some(mut pooled) = idle else { return self.connect(generation).await };
+        if pooled.planned.elapsed() > PLAN_LIFE {
+            // This also finds a connection that was closed while it lay idle, before it is relied on.
+            if sqlx::raw_sql("DISCARD PLANS").execute(&mut pooled.connection).await.is_err() {
+                return self.connect(generation).await;
+            }
+            pooled.planned = Instant::now();
+        }
+        Ok(pooled)
+    }
+
+    async fn connect(&self, generation: u64) -> sqlx::Result<Pooled> {
+        let mut connection = PgConnection::connect_with(&self.options).await?;
+        let planning = match self.planning {
+            Planning::Cached => "SET plan_cache_mode = force_generic_plan",
+            Planning::EachTime => "SET plan_cache_mode = force_custom_plan",
+        };
+        sqlx::raw_sql(SESSION).execute(&mut connection).await?;
+        sqlx::raw_sql(planning).execute(&mut connection).await?;
+        Ok(Pooled { connection, generation, planned: Instant::now() })
+    }
+}
+
+fn unavailable(error: sqlx::Error) -> StoreError {
+    StoreError::Unavailable(error.to_string())
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        // Connection, read-only, deadlock, out of resources, shutdown or timeout, and I/O.
+        const PASSING: [&str; 6] = ["08", "25006", "40", "53", "57", "58"];
+        match error {
+            sqlx::Error::Database(error) => {
+                let (code, message) = (error.code().unwrap_or_default(), error.message().into());
+                match PASSING.iter().any(|class| code.starts_with(class)) {
+                    true => Self::Unavailable(message),
+                    false => Self::Refused { code: code.into(), message },
+                }
+            }
+            sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) => {
+                unavailable(error)
+            }
+            other => Self::Unreadable(other.to_string()),
+        }
+    }
+}
