@@ -1,0 +1,180 @@
+//! `hooklane token`, `hooklane event-type` and `hooklane owner`.
+
+use anyhow::{Result, ensure};
+use clap::{Subcommand, ValueEnum};
+use hooklane::{Client, v1};
+
+use crate::{
+    output::{Listing, Output, note, say},
+    settings,
+    text::{self, counted},
+    words,
+};
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token. It is printed once
+    Create {
+        /// What it may do
+        #[arg(long)]
+        role: Role,
+        /// The customer, for the role `owner`
+        #[arg(long, required_if_eq("role", "owner"))]
+        owner: Option<String>,
+        /// What it is for
+        #[arg(long, value_name = "TEXT")]
+        description: Option<String>,
+        /// How long it lasts, such as `1h` [default: until it is revoked]
+        #[arg(long, value_name = "DURATION", value_parser = settings::duration)]
+        ttl: Option<v1::Duration>,
+    },
+    /// List tokens, without their text
+    List {
+        /// Only this customer's
+        #[arg(long)]
+        owner: Option<String>,
+    },
+    /// End a token on every server within 5 seconds
+    Revoke { id: String },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Role {
+    /// Everything
+    Admin = 1,
+    /// Emit events, and nothing else
+    Emit = 2,
+    /// Read, but no secrets
+    Read = 3,
+    /// Manage one customer's endpoints and deliveries
+    Owner = 4,
+}
+
+#[derive(Subcommand)]
+pub enum EventTypeCommand {
+    /// Add a type, or change its description
+    Declare { name: String, description: Option<String> },
+    /// List the declared types
+    List,
+    /// Remove a type. Endpoints keep their patterns
+    Remove { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum OwnerCommand {
+    /// Erase an owner's endpoints, events, deliveries, attempts and tokens, for good
+    Delete {
+        owner: String,
+        /// Confirm it
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+impl TokenCommand {
+    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        match self {
+            Self::Create { role, owner, description, ttl } => {
+                let (owner, description) =
+                    (owner.unwrap_or_default(), description.unwrap_or_default());
+                let request = v1::CreateTokenRequest { role: role as i32, owner, description, ttl };
+                out.show(client.tokens().create_token(request).await?.get_ref(), |created| {
+                    created.info.iter().for_each(|it| {
+                        note(format!("Created {}. The token is shown only now:", it.id))
+                    });
+                    say(&created.token)
+                })
+            }
+            Self::List { owner } => {
+                let cells = |it: &v1::TokenInfo| {
+                    let (role, created) =
+                        (words::last_word(it.role().as_str_name()), text::date(it.create_time));
+                    vec![
+                        it.id.clone(),
+                        role,
+                        it.owner.clone(),
+                        created,
+                        text::date(it.expire_time),
+                        it.description.clone(),
+                    ]
+                };
+                let header = &["ID", "ROLE", "OWNER", "CREATED", "EXPIRES", "DESCRIPTION"];
+                out.list(
+                    Listing { field: "tokens", header, cells: &cells, limit: 0 },
+                    async |page_size, page_token| {
+                        let request = v1::ListTokensRequest {
+                            owner: owner.clone().unwrap_or_default(),
+                            page_size,
+                            page_token,
+                        };
+                        let page = client.tokens().list_tokens(request).await?.into_inner();
+                        Ok((page.tokens, page.next_page_token))
+                    },
+                )
+                .await
+            }
+            Self::Revoke { id } => {
+                let revoked =
+                    client.tokens().revoke_token(v1::RevokeTokenRequest { id: id.clone() }).await?;
+                out.tell(revoked.get_ref(), format!("Revoked {id}."))
+            }
+        }
+    }
+}
+
+impl EventTypeCommand {
+    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        match self {
+            Self::Declare { name, description } => {
+                let event_type = Some(v1::EventType {
+                    name: name.clone(),
+                    description: description.unwrap_or_default(),
+                });
+                let declared = client
+                    .event_types()
+                    .declare_event_type(v1::DeclareEventTypeRequest { event_type })
+                    .await?;
+                out.tell(declared.get_ref(), format!("Declared {name}."))
+            }
+            Self::List => {
+                let cells = |it: &v1::EventType| vec![it.name.clone(), it.description.clone()];
+                let listing = Listing {
+                    field: "event_types",
+                    header: &["NAME", "DESCRIPTION"],
+                    cells: &cells,
+                    limit: 0,
+                };
+                out.list(listing, async |page_size, page_token| {
+                    let request = v1::ListEventTypesRequest { page_size, page_token };
+                    let page = client.event_types().list_event_types(request).await?.into_inner();
+                    Ok((page.event_types, page.next_page_token))
+                })
+                .await
+            }
+            Self::Remove { name } => {
+                let removed = client
+                    .event_types()
+                    .delete_event_type(v1::DeleteEventTypeRequest { name: name.clone() })
+                    .await?;
+                out.tell(removed.get_ref(), format!("Removed {name}."))
+            }
+        }
+    }
+}
+
+impl OwnerCommand {
+    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        let Self::Delete { owner, yes } = self;
+        ensure!(
+            yes,
+            "this erases all of `{owner}`, waiting deliveries included; add --yes to go ahead"
+        );
+        let erased =
+            client.endpoints().delete_owner(v1::DeleteOwnerRequest { owner }).await?.into_inner();
+        let endpoints = counted(erased.endpoint_count, "endpoint", "endpoints");
+        out.tell(
+            &erased,
+            format!("Erased {endpoints} and {}.", counted(erased.event_count, "event", "events")),
+        )
+    }
+}

@@ -1,0 +1,222 @@
+//! `hooklane endpoint`.
+
+use std::time::SystemTime;
+
+use anyhow::{Result, bail, ensure};
+use clap::Subcommand;
+use hooklane::{Client, v1};
+
+use super::{create_endpoint, import::ImportArgs};
+use crate::{
+    output::{Listing, Output, note, say, say_facts},
+    settings::{self, SettingsArgs},
+    text::{self, between, moment},
+    words,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register a URL, and print its signing secret
+    Create {
+        /// Where webhooks are sent
+        url: String,
+        /// The customer that it belongs to [default: default]
+        #[arg(long)]
+        owner: Option<String>,
+        /// An id of your own
+        #[arg(long)]
+        id: Option<String>,
+        /// A secret to keep using
+        #[arg(long)]
+        secret: Option<String>,
+        /// Queue events, but send none until it is enabled
+        #[arg(long)]
+        disabled: bool,
+        #[command(flatten)]
+        settings: SettingsArgs,
+    },
+    /// List endpoints, oldest first
+    List {
+        /// Keep those whose id, owner, URL or description contains this
+        search: Option<String>,
+        /// Only this customer's
+        #[arg(long)]
+        owner: Option<String>,
+        /// List failing and disabled ones first
+        #[arg(long)]
+        trouble_first: bool,
+        /// The most rows to print, or 0 for all
+        #[arg(long, short = 'n', default_value_t = 0, value_name = "N")]
+        limit: usize,
+    },
+    /// Show an endpoint's settings and how it is doing
+    Get { id: String },
+    /// Change the settings that are given
+    Update {
+        id: String,
+        /// A new URL, which is tried at once
+        #[arg(long)]
+        url: Option<String>,
+        #[command(flatten)]
+        settings: SettingsArgs,
+    },
+    /// Remove an endpoint and its log
+    Delete {
+        id: String,
+        /// Discard the deliveries that wait
+        #[arg(long)]
+        force: bool,
+    },
+    /// Resume at the oldest waiting delivery, with fresh retries
+    Enable { id: String },
+    /// Stop sending. Events keep queueing
+    Disable { id: String },
+    /// Print the signing secret
+    Secret { id: String },
+    /// Replace the signing secret, and print the new one
+    Rotate {
+        id: String,
+        /// The new secret [default: a random one]
+        #[arg(long)]
+        secret: Option<String>,
+        /// How long the old secret signs too. `0s` retires every earlier one now [default: 24h]
+        #[arg(long, value_name = "DURATION", value_parser = settings::duration)]
+        overlap: Option<v1::Duration>,
+    },
+    /// Send one `webhook.test` event now. Fails if the receiver does
+    Test { id: String },
+    /// Create endpoints from a JSON Lines file, with the ids and secrets of another sender
+    Import(ImportArgs),
+}
+
+impl Command {
+    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        let mut api = client.endpoints();
+        match self {
+            Self::Create { url, owner, id, secret, disabled, settings } => {
+                let (id, owner) = (id.unwrap_or_default(), owner.unwrap_or_default());
+                let endpoint =
+                    Some(v1::Endpoint { id, owner, ..settings.into_message(Some(url))?.0 });
+                let request = v1::CreateEndpointRequest {
+                    endpoint,
+                    secret: secret.unwrap_or_default(),
+                    disabled,
+                    validate_only: false,
+                };
+                out.show(&create_endpoint(client, request).await?, |created| {
+                    let mut facts = facts(&created.endpoint);
+                    facts.push(("Secret", created.secret.clone()));
+                    say_facts(&facts)
+                })
+            }
+            Self::List { search, owner, trouble_first, limit } => {
+                let (owner, query) = (owner.unwrap_or_default(), search.unwrap_or_default());
+                list(
+                    client,
+                    out,
+                    v1::ListEndpointsRequest { owner, query, trouble_first, ..Default::default() },
+                    limit,
+                )
+                .await
+            }
+            Self::Get { id } => out
+                .show(api.get_endpoint(v1::GetEndpointRequest { id }).await?.get_ref(), |it| {
+                    say_facts(&facts(&it.endpoint))
+                }),
+            Self::Update { id, url, settings } => {
+                let (endpoint, paths) = settings.into_message(url)?;
+                ensure!(
+                    !paths.is_empty(),
+                    "name a setting to change, such as --url; --help lists them"
+                );
+                let (endpoint, update_mask) =
+                    (Some(v1::Endpoint { id, ..endpoint }), Some(v1::FieldMask { paths }));
+                let updated = api
+                    .update_endpoint(v1::UpdateEndpointRequest { endpoint, update_mask })
+                    .await?;
+                out.show(updated.get_ref(), |it| say_facts(&facts(&it.endpoint)))
+            }
+            Self::Delete { id, force } => {
+                match api.delete_endpoint(v1::DeleteEndpointRequest { id: id.clone(), force }).await
+                {
+                    Err(status) if status.code() == tonic::Code::FailedPrecondition => {
+                        bail!("deliveries wait for {id}; add --force to discard them")
+                    }
+                    deleted => out.tell(deleted?.get_ref(), format!("Deleted {id}.")),
+                }
+            }
+            Self::Enable { id } => {
+                let enabled =
+                    api.enable_endpoint(v1::EnableEndpointRequest { id: id.clone() }).await?;
+                out.tell(enabled.get_ref(), format!("Enabled {id}."))
+            }
+            Self::Disable { id } => {
+                let disabled =
+                    api.disable_endpoint(v1::DisableEndpointRequest { id: id.clone() }).await?;
+                out.tell(
+                    disabled.get_ref(),
+                    format!("Disabled {id}. Its events wait until it is enabled."),
+                )
+            }
+            Self::Secret { id } => out
+                .show(api.get_secret(v1::GetSecretRequest { id }).await?.get_ref(), |it| {
+                    say(&it.secret)
+                }),
+            Self::Rotate { id, secret, overlap } => {
+                let request =
+                    v1::RotateSecretRequest { id, secret: secret.unwrap_or_default(), overlap };
+                out.show(api.rotate_secret(request).await?.get_ref(), |it| say(&it.secret))
+            }
+            Self::Test { id } => {
+                let tested = api.test_endpoint(v1::TestEndpointRequest { id }).await?.into_inner();
+                let attempt = tested.attempt.clone().unwrap_or_default();
+                out.tell(
+                    &tested,
+                    format!(
+                        "{} in {}",
+                        words::outcome(&attempt).1,
+                        text::duration(attempt.duration)
+                    ),
+                )?;
+                attempt.response_body.lines().filter(|_| !out.json).for_each(note);
+                ensure!(
+                    attempt.success,
+                    "the test failed; mend the receiver, or change the URL with `endpoint update`"
+                );
+                Ok(())
+            }
+            Self::Import(args) => args.run(client, out).await,
+        }
+    }
+}
+
+fn facts(endpoint: &Option<v1::Endpoint>) -> words::Facts {
+    endpoint
+        .iter()
+        .flat_map(|endpoint| words::endpoint_facts(endpoint, SystemTime::now()))
+        .collect()
+}
+
+async fn list(
+    client: &Client,
+    out: Output,
+    request: v1::ListEndpointsRequest,
+    limit: usize,
+) -> Result<()> {
+    let cells = |endpoint: &v1::Endpoint| {
+        let status = words::status(endpoint);
+        let oldest = between(moment(status.oldest_pending_time), Some(SystemTime::now()));
+        let [id, owner, url] = [&endpoint.id, &endpoint.owner, &endpoint.url].map(Clone::clone);
+        vec![id, owner, url, text::count(status.pending_count), oldest, words::state(&status).1]
+    };
+    let header = &["ID", "OWNER", "URL", "BACKLOG", "OLDEST", "STATE"];
+    out.list(
+        Listing { field: "endpoints", header, cells: &cells, limit },
+        async |page_size, page_token| {
+            let request = v1::ListEndpointsRequest { page_size, page_token, ..request.clone() };
+            let page = client.endpoints().list_endpoints(request).await?.into_inner();
+            Ok((page.endpoints, page.next_page_token))
+        },
+    )
+    .await
+}

@@ -1,0 +1,146 @@
+//! The subcommands.
+
+mod admin;
+mod attempts;
+mod delivery;
+mod demo;
+mod emit;
+mod endpoint;
+mod import;
+mod listen;
+mod receiver;
+mod signature;
+
+use std::{io::Write, time::SystemTime};
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory, Subcommand};
+use hooklane::v1;
+
+use crate::{connection::ConnectionArgs, output::Output};
+
+/// The owner of what is created or emitted without one.
+pub const DEFAULT_OWNER: &str = "default";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add, change and inspect the URLs that receive webhooks
+    #[command(subcommand)]
+    Endpoint(Box<endpoint::Command>),
+    /// Emit one event, or a file of them
+    Emit(emit::EmitArgs),
+    /// List or search events, newest first
+    Events(delivery::EventsArgs),
+    /// Inspect, retry, skip and replay deliveries
+    #[command(subcommand)]
+    Delivery(delivery::Command),
+    /// List attempts, newest first
+    Attempts(attempts::ListArgs),
+    /// Print attempts as they happen
+    Watch(attempts::WatchArgs),
+    /// Show the last minute's traffic and the backlog
+    Stats,
+    /// Declare the event types that endpoints may subscribe to
+    #[command(subcommand)]
+    EventType(admin::EventTypeCommand),
+    /// Issue and revoke tokens
+    #[command(subcommand)]
+    Token(admin::TokenCommand),
+    /// Erase a customer
+    #[command(subcommand)]
+    Owner(admin::OwnerCommand),
+    /// Receive webhooks on this machine, and print or forward them
+    Listen(listen::ListenArgs),
+    /// Show retries and order with a receiver that fails at first
+    Demo(demo::DemoArgs),
+    /// Print the headers that sign a body
+    Sign(signature::SignArgs),
+    /// Check a body against its headers
+    Verify(signature::VerifyArgs),
+    /// Serve the API to an MCP client over stdio
+    Mcp,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub async fn run(self, connection: &ConnectionArgs, out: Output) -> Result<()> {
+        let client = || connection.connect();
+        match self {
+            Self::Endpoint(command) => command.run(&client()?, out).await,
+            Self::Emit(args) => args.run(&client()?, out).await,
+            Self::Events(args) => args.run(&client()?, out).await,
+            Self::Delivery(command) => command.run(&client()?, out).await,
+            Self::Attempts(args) => args.run(&client()?, out).await,
+            Self::Watch(args) => args.run(&client()?, out).await,
+            Self::Stats => attempts::stats(&client()?, out).await,
+            Self::EventType(command) => command.run(&client()?, out).await,
+            Self::Token(command) => command.run(&client()?, out).await,
+            Self::Owner(command) => command.run(&client()?, out).await,
+            Self::Listen(args) => args.run(&client()?, out).await,
+            Self::Demo(args) => args.run(&client()?).await,
+            Self::Sign(args) => args.run(out),
+            Self::Verify(args) => args.run(out),
+            Self::Mcp => crate::mcp::serve(client()?).await,
+            Self::Completions { shell } => {
+                // The generator panics if it cannot write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "hooklane", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct TimeRange {
+    /// From this time on: `2h` for two hours ago, 2026-01-31, or 2026-01-31T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    since: Option<v1::Timestamp>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = past_time)]
+    until: Option<v1::Timestamp>,
+}
+
+#[derive(Args)]
+pub struct Limit {
+    /// The most rows to print, or 0 for all
+    #[arg(long = "limit", short = 'n', default_value_t = 50, value_name = "N")]
+    rows: usize,
+}
+
+fn past_time(text: &str) -> Result<v1::Timestamp> {
+    let ago =
+        || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?).map(Into::into);
+    let day = || exact_time(&format!("{text}T00:00:00Z")).ok();
+    ago().or_else(day).map_or_else(|| exact_time(text), Ok)
+}
+
+fn exact_time(text: &str) -> Result<v1::Timestamp> {
+    let time = chrono::DateTime::parse_from_rfc3339(text.trim()).ok();
+    Ok(SystemTime::from(
+        time.context("a time needs a date and a zone, as in 2026-01-31T12:00:00Z")?,
+    )
+    .into())
+}
+
+/// Creates an endpoint. One that names no owner is the token's, or else the default owner's.
+pub async fn create_endpoint(
+    client: &hooklane::Client,
+    mut request: v1::CreateEndpointRequest,
+) -> Result<v1::CreateEndpointResponse, tonic::Status> {
+    let endpoint = request.endpoint.get_or_insert_default();
+    if endpoint.owner.is_empty() {
+        // Only an owner's token is told NOT_FOUND about an owner that is not its own.
+        let probe = v1::ListEndpointsRequest {
+            owner: DEFAULT_OWNER.into(),
+            page_size: 1,
+            ..Default::default()
+        };
+        match client.endpoints().list_endpoints(probe).await {
+            Err(status) if status.code() == tonic::Code::NotFound => {}
+            _ => endpoint.owner = DEFAULT_OWNER.into(),
+        }
+    }
+    Ok(client.endpoints().create_endpoint(request).await?.into_inner())
+}

@@ -1,0 +1,188 @@
+//! What an operator can change, and the words for how it went.
+
+use std::time::SystemTime;
+
+use hooklane::{Client, v1};
+use tonic::Status;
+
+use super::app::Message;
+use crate::{
+    commands::create_endpoint,
+    text::{self, counted},
+    words::{self, Mood},
+};
+
+/// An endpoint or a delivery, with what to call it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Named {
+    pub id: String,
+    pub name: String,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Enable(Named),
+    Disable(Named),
+    Test(Named),
+    Rotate(Named),
+    Retry(Named),
+    Skip(Named),
+    Delete {
+        endpoint: Named,
+        force: bool,
+    },
+    /// A dry run counts, and then asks.
+    Replay {
+        endpoint: Named,
+        dry_run: bool,
+    },
+    /// Without `until`, it counts and then asks. What is queued after that is not skipped.
+    SkipAll {
+        endpoint: Named,
+        until: Option<v1::Timestamp>,
+    },
+    Create(Box<v1::Endpoint>),
+    Update(Box<v1::Endpoint>, Vec<String>),
+}
+
+pub enum Done {
+    Told(Mood, String),
+    Asked { question: String, action: Action },
+    Saved { words: String, id: String, secret: Option<String> },
+    Rotated { words: String, secret: String },
+    Deleted { words: String, id: String },
+}
+
+impl Action {
+    pub async fn run(self, client: &Client) -> Message {
+        Message::Acted(self.call(client).await)
+    }
+
+    async fn call(self, client: &Client) -> Result<Done, Status> {
+        let (mut endpoints, mut deliveries) = (client.endpoints(), client.deliveries());
+        let good = |words| Done::Told(Mood::Good, words);
+        let many = |count| counted(count, "delivery", "deliveries");
+        Ok(match self {
+            Self::Enable(Named { id, name }) => {
+                endpoints.enable_endpoint(v1::EnableEndpointRequest { id }).await?;
+                good(format!("Enabled {name}."))
+            }
+            Self::Disable(Named { id, name }) => {
+                endpoints.disable_endpoint(v1::DisableEndpointRequest { id }).await?;
+                good(format!("Disabled {name}. Its events wait."))
+            }
+            Self::Test(Named { id, name }) => {
+                let attempt = endpoints
+                    .test_endpoint(v1::TestEndpointRequest { id })
+                    .await?
+                    .into_inner()
+                    .attempt
+                    .unwrap_or_default();
+                let (mood, outcome) = words::outcome(&attempt);
+                Done::Told(
+                    mood,
+                    format!(
+                        "Test: {outcome}, in {}, from {name}.",
+                        text::duration(attempt.duration)
+                    ),
+                )
+            }
+            Self::Rotate(Named { id, name }) => {
+                let secret = endpoints
+                    .rotate_secret(v1::RotateSecretRequest { id, ..Default::default() })
+                    .await?
+                    .into_inner()
+                    .secret;
+                Done::Rotated {
+                    words: format!("The new secret of {name}. The old one signs too for 24 hours."),
+                    secret,
+                }
+            }
+            Self::Retry(Named { id, .. }) => good(words::retried(
+                &id,
+                deliveries
+                    .retry_delivery(v1::RetryDeliveryRequest { id: id.clone() })
+                    .await?
+                    .get_ref(),
+            )),
+            Self::Skip(Named { id, .. }) => {
+                deliveries.skip_delivery(v1::SkipDeliveryRequest { id: id.clone() }).await?;
+                good(format!("Skipped {id}."))
+            }
+            Self::Delete { endpoint: Named { id, name }, force } => {
+                endpoints
+                    .delete_endpoint(v1::DeleteEndpointRequest { id: id.clone(), force })
+                    .await?;
+                Done::Deleted { words: format!("Deleted {name}."), id }
+            }
+            Self::Replay { endpoint, dry_run } => {
+                let (endpoint_id, scope) = (endpoint.id.clone(), v1::ReplayScope::Failed.into());
+                let request = v1::ReplayDeliveriesRequest {
+                    endpoint_id,
+                    scope,
+                    dry_run,
+                    ..Default::default()
+                };
+                match deliveries.replay_deliveries(request).await?.into_inner().count {
+                    0 => Done::Told(
+                        Mood::Neutral,
+                        format!("No delivery to {} is marked failed.", endpoint.name),
+                    ),
+                    count if dry_run => Done::Asked {
+                        question: format!(
+                            "Queue {} marked failed again, for {}?",
+                            many(count),
+                            endpoint.name
+                        ),
+                        action: Self::Replay { endpoint, dry_run: false },
+                    },
+                    count => good(format!("Queued {} again.", many(count))),
+                }
+            }
+            Self::SkipAll { endpoint, until } => {
+                let (dry_run, end_time) =
+                    (until.is_none(), until.or(Some(SystemTime::now().into())));
+                let request = v1::SkipDeliveriesRequest {
+                    endpoint_id: endpoint.id.clone(),
+                    end_time,
+                    dry_run,
+                    ..Default::default()
+                };
+                match deliveries.skip_deliveries(request).await?.into_inner().count {
+                    0 => Done::Told(
+                        Mood::Neutral,
+                        format!("No delivery waits for {}.", endpoint.name),
+                    ),
+                    count if dry_run => Done::Asked {
+                        question: format!(
+                            "Skip the backlog of {}: {}? They can be replayed.",
+                            endpoint.name,
+                            many(count)
+                        ),
+                        action: Self::SkipAll { endpoint, until: end_time },
+                    },
+                    count => good(format!("Skipped {}.", many(count))),
+                }
+            }
+            Self::Create(endpoint) => {
+                let created = create_endpoint(
+                    client,
+                    v1::CreateEndpointRequest { endpoint: Some(*endpoint), ..Default::default() },
+                )
+                .await?;
+                let id = created.endpoint.unwrap_or_default().id;
+                Done::Saved { words: format!("Created {id}."), id, secret: Some(created.secret) }
+            }
+            Self::Update(endpoint, paths) => {
+                let (id, update_mask) = (endpoint.id.clone(), Some(v1::FieldMask { paths }));
+                endpoints
+                    .update_endpoint(v1::UpdateEndpointRequest {
+                        endpoint: Some(*endpoint),
+                        update_mask,
+                    })
+                    .await?;
+                Done::Saved { words: format!("Saved {id}."), id, secret: None }
+            }
+        })
+    }
+}

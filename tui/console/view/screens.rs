@@ -1,0 +1,139 @@
+//! Lays out each screen.
+
+use ratatui::{
+    Frame,
+    layout::{
+        Constraint::{Fill, Length},
+        Layout, Rect,
+    },
+    style::Stylize,
+    text::{Line, Span},
+    widgets::{Block, Paragraph, Wrap},
+};
+
+use super::{plain, tables::Panel};
+use crate::{
+    console::{
+        app::App,
+        log::Log,
+        screen::{Pane, Screen},
+    },
+    text,
+    words::{self, Facts},
+};
+
+const FIRST_STEPS: &str = "
+ There are no endpoints yet.
+
+ Press n to add one, or run:
+   hooklane endpoint create https://example.com/webhooks
+ To receive webhooks on this machine, run:
+   hooklane listen";
+
+pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
+    let now = app.now;
+    let panel = |area, title: &str, focused, empty| Panel {
+        area,
+        title: title.into(),
+        focused,
+        empty,
+        now,
+    };
+    let failures = if app.log.failures_only { ", failures only" } else { "" };
+    match &mut app.screen {
+        Screen::Overview { pane, endpoints } => {
+            let [upper, lower] = Layout::vertical([Fill(1), Fill(1)]).areas(area);
+            let first_steps =
+                if app.read_only { " There are no endpoints yet." } else { FIRST_STEPS };
+            panel(upper, "Endpoints", *pane == Pane::Upper, first_steps)
+                .endpoints(frame, endpoints);
+            let title = format!("Attempts{failures}: {}", log_state(&app.log));
+            panel(lower, &title, *pane == Pane::Lower, " None yet.")
+                .attempts(frame, &mut app.log.rows);
+        }
+        Screen::Endpoint { pane, endpoint, queue, history } => {
+            let facts =
+                if queue.loaded { words::endpoint_facts(endpoint, now) } else { Vec::new() };
+            let [upper, lower] =
+                Layout::vertical([Fill(1), Fill(1)]).areas(below_facts(frame, area, facts));
+            panel(upper, "Queue", *pane == Pane::Upper, " Nothing waits.").deliveries(frame, queue);
+            panel(lower, &format!("History{failures}"), *pane == Pane::Lower, " No attempts.")
+                .attempts(frame, history);
+        }
+        Screen::Delivery { pane, delivery, payload, attempts } => {
+            let area = below_facts(frame, area, words::delivery_facts(delivery, now));
+            let response = attempts
+                .selected()
+                .filter(|it| !it.success)
+                .map(response_lines)
+                .unwrap_or_default();
+            let response_height =
+                (response.len() as u16).min(area.height / if *pane == Pane::Lower { 2 } else { 5 });
+            let list_height = (attempts.rows.len() as u16 + 3).min(area.height / 3).max(4);
+            let [upper, lower, last] =
+                Layout::vertical([Fill(1), Length(list_height), Length(response_height)])
+                    .areas(area);
+
+            let lines = payload.window(upper.height.saturating_sub(2).into(), upper.width.into());
+            let position =
+                format!("{}-{}/{}", payload.top + 1, payload.top + lines.len(), payload.len());
+            let block = panel(upper, "Payload", *pane == Pane::Upper, "").block(&position);
+            frame.render_widget(
+                Paragraph::new(lines.into_iter().map(Line::from).collect::<Vec<_>>()).block(block),
+                upper,
+            );
+            panel(lower, "Attempts", *pane == Pane::Lower, " None yet.").attempts(frame, attempts);
+            frame.render_widget(
+                Paragraph::new(response).wrap(Wrap { trim: false }).block(Block::new()),
+                last,
+            );
+        }
+        Screen::Search { pane, text, endpoints, deliveries } => {
+            let height = (endpoints.rows.len() as u16 + 3).min(area.height / 2);
+            let [upper, lower] = Layout::vertical([Length(height), Fill(1)]).areas(area);
+            panel(upper, &format!("Endpoints with “{text}”"), *pane == Pane::Upper, " None.")
+                .endpoints(frame, endpoints);
+            panel(lower, &format!("Events with “{text}”"), *pane == Pane::Lower, " None.")
+                .deliveries(frame, deliveries);
+        }
+    }
+}
+
+fn log_state(log: &Log) -> String {
+    match (log.paused, &log.trouble) {
+        (Some(count), _) => format!("paused, {} new; space resumes", text::count(count)),
+        (None, Some(_)) => "reconnecting".into(),
+        (None, None) => "live".into(),
+    }
+}
+
+/// Draws facts at the top of an area, and returns the rest of it.
+fn below_facts(frame: &mut Frame, area: Rect, facts: Facts) -> Rect {
+    let height = (facts.len() as u16).min(area.height.saturating_sub(8));
+    let [top, rest] = Layout::vertical([Length(height), Fill(1)]).areas(area);
+    let line =
+        |(name, value)| Line::from(vec![Span::raw(format!(" {name:12}")).bold(), plain(value)]);
+    frame.render_widget(Paragraph::new(facts.into_iter().map(line).collect::<Vec<_>>()), top);
+    rest
+}
+
+/// The cause of a failure in full, and what the receiver said. Long lines are counted as wrapped.
+fn response_lines(attempt: &hooklane::v1::Attempt) -> Vec<Line<'static>> {
+    let cause = format!(
+        "Attempt {} at {}: {}",
+        attempt.number,
+        text::date(attempt.start_time),
+        attempt.error
+    );
+    let mut lines = vec![Line::from(plain(cause).bold())];
+    lines.extend(
+        attempt
+            .response_body
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| plain(line).into()),
+    );
+    let wrapped: usize = lines.iter().map(|line| line.width() / 80).sum();
+    lines.extend(std::iter::repeat_n(Line::default(), wrapped));
+    lines
+}

@@ -1,0 +1,164 @@
+//! The tables of endpoints, deliveries and attempts.
+
+use std::time::SystemTime;
+
+use hooklane::v1;
+use ratatui::{
+    Frame,
+    layout::{
+        Constraint::{self, Fill, Length},
+        Rect,
+    },
+    style::{Color, Style, Stylize},
+    text::{Line, Span},
+    widgets::{Block, BorderType, Paragraph, Row, Table, TableState, Wrap},
+};
+
+use super::{ACCENT, moody, plain};
+use crate::{
+    console::rows::{Keyed, Rows},
+    text::{self, between, moment},
+    words::{self, Mood},
+};
+
+/// A framed part of a screen.
+pub struct Panel<'a> {
+    pub area: Rect,
+    pub title: String,
+    pub focused: bool,
+    /// What to say when there is no row.
+    pub empty: &'a str,
+    pub now: SystemTime,
+}
+
+impl Panel<'_> {
+    pub fn block(&self, position: &str) -> Block<'static> {
+        let block = Block::bordered()
+            .title(plain(format!(" {} ", self.title)).bold())
+            .title(Line::from(format!(" {position} ")).right_aligned());
+        if self.focused { block.border_type(BorderType::Thick).border_style(ACCENT) } else { block }
+    }
+
+    /// Only the rows in view are turned into text. `detail` says in full what a cell may cut short.
+    fn table<T: Keyed, const N: usize>(
+        &self,
+        frame: &mut Frame,
+        rows: &mut Rows<T>,
+        columns: [(&str, Constraint); N],
+        cells: impl Fn(&T) -> [Span<'static>; N],
+        detail: impl Fn(&T) -> String,
+    ) {
+        let mut block = self.block(&rows.position());
+        if rows.rows.is_empty() {
+            let words = if rows.loaded { self.empty } else { "Loading…" };
+            return frame.render_widget(
+                Paragraph::new(words).wrap(Wrap { trim: false }).block(block),
+                self.area,
+            );
+        }
+        if let Some(detail) =
+            rows.selected().filter(|_| self.focused).map(detail).filter(|it| !it.is_empty())
+        {
+            block = block.title_bottom(plain(format!(" {detail} ")).fg(Color::Reset).not_bold());
+        }
+        let window = rows.window(self.area.height.saturating_sub(3).max(1).into());
+        let mut state =
+            TableState::new().with_selected(self.focused.then(|| rows.index - window.start));
+        let table = Table::new(
+            rows.rows[window].iter().map(|row| Row::new(cells(row))),
+            columns.map(|it| it.1),
+        )
+        .header(Row::new(columns.map(|it| it.0)).bold())
+        .row_highlight_style(Style::new().fg(Color::Reset).reversed())
+        .block(block);
+        frame.render_stateful_widget(table, self.area, &mut state);
+    }
+
+    pub fn endpoints(&self, frame: &mut Frame, rows: &mut Rows<v1::Endpoint>) {
+        let columns = [
+            ("OWNER", Fill(4)),
+            ("URL", Fill(9)),
+            ("STATE", Fill(12)),
+            ("BACKLOG", Length(7)),
+            ("OLDEST", Length(6)),
+            ("NEXT", Length(6)),
+        ];
+        let cells = |endpoint: &v1::Endpoint| {
+            let status = words::status(endpoint);
+            let backlog = match status.pending_count {
+                count @ 1_000_000.. => format!("{:.1}M", count as f64 / 1e6),
+                count => text::count(count),
+            };
+            [
+                plain(&endpoint.owner),
+                plain(without_scheme(&endpoint.url)),
+                moody(words::state(&status)),
+                format!("{backlog:>7}").into(),
+                between(moment(status.oldest_pending_time), Some(self.now)).into(),
+                between(Some(self.now), moment(status.next_attempt_time)).into(),
+            ]
+        };
+        let detail = |endpoint: &v1::Endpoint| match words::status(endpoint).last_error.as_str() {
+            "" => endpoint.url.clone(),
+            error => format!("{error} · {}", endpoint.url),
+        };
+        self.table(frame, rows, columns, cells, detail);
+    }
+
+    pub fn deliveries(&self, frame: &mut Frame, rows: &mut Rows<v1::Delivery>) {
+        let columns = [
+            ("TIME UTC", Length(8)),
+            ("OWNER", Fill(2)),
+            ("TYPE", Fill(3)),
+            ("SUBJECT", Fill(3)),
+            ("STATE", Length(15)),
+            ("TRIES", Length(5)),
+        ];
+        let cells = |delivery: &v1::Delivery| {
+            let event = delivery.event.clone().unwrap_or_default();
+            let unmatched = (Mood::Bad, "no endpoint".into());
+            [
+                text::clock(delivery.create_time.or(event.time), self.now).into(),
+                plain(event.owner),
+                plain(event.r#type),
+                plain(event.subject),
+                moody(if delivery.id.is_empty() {
+                    unmatched
+                } else {
+                    words::delivery_state(delivery, self.now)
+                }),
+                delivery.attempt_count.to_string().into(),
+            ]
+        };
+        self.table(frame, rows, columns, cells, |it| {
+            it.event.as_ref().map(|it| it.id.clone()).unwrap_or_default()
+        });
+    }
+
+    pub fn attempts(&self, frame: &mut Frame, rows: &mut Rows<v1::Attempt>) {
+        let columns = [
+            ("TIME UTC", Length(8)),
+            ("OWNER", Fill(2)),
+            ("TYPE", Fill(3)),
+            ("TRY", Length(3)),
+            ("TOOK", Length(6)),
+            ("OUTCOME", Fill(7)),
+        ];
+        let cells = |attempt: &v1::Attempt| {
+            [
+                text::clock(attempt.start_time, self.now).into(),
+                plain(&attempt.owner),
+                plain(&attempt.event_type),
+                attempt.number.to_string().into(),
+                text::duration(attempt.duration).into(),
+                moody(words::outcome(attempt)),
+            ]
+        };
+        self.table(frame, rows, columns, cells, |attempt| attempt.url.clone());
+    }
+}
+
+/// https goes without saying, and http does not.
+fn without_scheme(url: &str) -> &str {
+    url.strip_prefix("https://").unwrap_or(url)
+}

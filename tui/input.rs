@@ -1,0 +1,92 @@
+//! Reads the files that users bring. `-` is standard input.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Twice the largest event, so that the server, which knows the limits, is what refuses.
+const LONGEST: u64 = 2 << 20;
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?))
+}
+
+fn as_utf8(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// A whole file, without the white space around it.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    as_utf8(open(path)?)
+        .take(LONGEST)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    text(&bytes).with_context(|| path.display().to_string())
+}
+
+fn text(bytes: &[u8]) -> Result<String> {
+    ensure!((bytes.len() as u64) < LONGEST, "is too long; an event's data may have 1 MiB");
+    Ok(str::from_utf8(bytes).map_err(|_| anyhow!("is not UTF-8; save it as that"))?.trim().into())
+}
+
+/// The lines of a JSON Lines file that are not blank, each with its number.
+pub struct Lines {
+    reader: BufReader<Box<dyn Read>>,
+    number: usize,
+}
+
+impl Lines {
+    pub fn new(bytes: impl Read + 'static) -> Self {
+        Self { reader: BufReader::with_capacity(1 << 20, Box::new(as_utf8(bytes))), number: 0 }
+    }
+
+    /// Whether the next line may take a while, as from a pipe.
+    pub fn may_wait(&self) -> bool {
+        !self.reader.buffer().trim_ascii_start().contains(&b'\n')
+    }
+
+    /// The outer error ends the file. The inner one is the line's own.
+    pub fn next(&mut self) -> Result<Option<(usize, Result<String>)>> {
+        loop {
+            let mut bytes = Vec::new();
+            if self
+                .reader
+                .by_ref()
+                .take(LONGEST)
+                .read_until(b'\n', &mut bytes)
+                .context("cannot read the file")?
+                == 0
+            {
+                return Ok(None);
+            }
+            self.number += 1;
+            if bytes.len() as u64 == LONGEST && !bytes.ends_with(b"\n") {
+                self.reader.skip_until(b'\n')?;
+            }
+            if !bytes.trim_ascii().is_empty() {
+                return Ok(Some((self.number, text(&bytes))));
+            }
+        }
+    }
+}
+
+/// Reads one line as a JSON object.
+pub fn parse_line<T: serde::de::DeserializeOwned>(line: &str) -> Result<T> {
+    ensure!(
+        line.starts_with('{'),
+        "is not a JSON object; the file must have one whole object on each line"
+    );
+    // To serde, every line is line 1.
+    serde_json::from_str(line).map_err(|error| {
+        anyhow!("{}", error.to_string().replace(" at line 1 column", " at column"))
+    })
+}

@@ -1,0 +1,191 @@
+//! Endpoints, deliveries and attempts in words, the same in the console and on the command line.
+
+use std::time::{Duration, SystemTime};
+
+use hooklane::{
+    presets::Preset,
+    v1::{self, DeliveryState, DisabledReason, ExhaustedAction},
+};
+
+use crate::text::{self, between, moment};
+
+pub type Facts = Vec<(&'static str, String)>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mood {
+    Good,
+    Neutral,
+    Bad,
+}
+
+/// `PAYLOAD_FORMAT_RAW` as `raw`.
+pub fn last_word(name: &str) -> String {
+    name.rsplit('_').next().unwrap_or(name).to_lowercase()
+}
+
+pub fn status(endpoint: &v1::Endpoint) -> v1::EndpointStatus {
+    endpoint.status.clone().unwrap_or_default()
+}
+
+pub fn state(status: &v1::EndpointStatus) -> (Mood, String) {
+    match status.disabled_reason() {
+        DisabledReason::Requested => (Mood::Neutral, "disabled by request".into()),
+        DisabledReason::RetriesExhausted => (Mood::Bad, "disabled: retries exhausted".into()),
+        DisabledReason::ConsecutiveFailures => (Mood::Bad, "disabled: too many failures".into()),
+        DisabledReason::Gone => (Mood::Bad, "disabled: gone (410)".into()),
+        _ if status.consecutive_failures > 0 => {
+            (Mood::Bad, format!("failing: {}", status.last_error))
+        }
+        _ if status.failing && status.next_attempt_time.is_some() => {
+            (Mood::Bad, format!("a key fails: {}", status.last_error))
+        }
+        _ if status.failing => (Mood::Neutral, "recovering".into()),
+        _ if status.pending_count > 0 => (Mood::Good, "sending".into()),
+        _ => (Mood::Good, "ok".into()),
+    }
+}
+
+pub fn delivery_state(delivery: &v1::Delivery, now: SystemTime) -> (Mood, String) {
+    match (delivery.state(), moment(delivery.next_attempt_time)) {
+        (DeliveryState::Delivered, _) => (Mood::Good, "delivered".into()),
+        (DeliveryState::Failed, _) => (Mood::Bad, "failed".into()),
+        (DeliveryState::Skipped, _) => (Mood::Neutral, "skipped".into()),
+        (_, next @ Some(_)) => (Mood::Bad, format!("retry in {}", between(Some(now), next))),
+        _ => (Mood::Neutral, "pending".into()),
+    }
+}
+
+pub fn outcome(attempt: &v1::Attempt) -> (Mood, String) {
+    if attempt.success {
+        return (Mood::Good, format!("HTTP {}", attempt.status_code()));
+    }
+    let took = attempt.duration.and_then(|it| Duration::try_from(it).ok()).unwrap_or_default();
+    let ended = moment(attempt.start_time).map(|start| start + took);
+    let retry =
+        moment(attempt.next_attempt_time).map(|next| next.duration_since(ended.unwrap_or(next)));
+    let retry = retry.map(|wait| format!("; retry in {}", text::span(wait.unwrap_or_default())));
+    (Mood::Bad, format!("{}{}", attempt.error, retry.unwrap_or_default()))
+}
+
+pub fn preset_name(policy: &v1::RetryPolicy) -> Option<&'static str> {
+    let presets =
+        [("standard", Preset::Standard), ("quick", Preset::Quick), ("patient", Preset::Patient)];
+    presets
+        .into_iter()
+        .find(|(_, preset)| v1::RetryPolicy::from(*preset) == *policy)
+        .map(|(name, _)| name)
+}
+
+fn retries(policy: &v1::RetryPolicy) -> String {
+    if let Some(name) = preset_name(policy) {
+        return name.into();
+    }
+    let delays: Vec<String> =
+        policy.delays.iter().map(|delay| text::duration(Some(*delay))).collect();
+    let tries =
+        if policy.max_attempts == 0 { delays.len() as i32 + 1 } else { policy.max_attempts };
+    let end = if policy.on_exhausted() == ExhaustedAction::Continue { "go on" } else { "disable" };
+    let mut words = format!("{tries} tries, waits of {}, then {end}", delays.join(" "));
+    if policy.disable_after_failures > 0 {
+        words += &format!("; {} failures in a row disable", policy.disable_after_failures);
+    }
+    words + if policy.stop_on_client_error { "; a 4xx ends them" } else { "" }
+}
+
+/// Facts with nothing to say are left out.
+pub fn endpoint_facts(endpoint: &v1::Endpoint, now: SystemTime) -> Facts {
+    let status = status(endpoint);
+    let mut backlog = format!("{} waiting", text::count(status.pending_count));
+    if let oldest @ Some(_) = moment(status.oldest_pending_time) {
+        backlog += &format!(", the oldest for {}", between(oldest, Some(now)));
+    }
+    if let next @ Some(_) = moment(status.next_attempt_time) {
+        backlog += &format!(", next try in {}", between(Some(now), next));
+    }
+    let mut sending = format!(
+        "{}, concurrency {}",
+        last_word(endpoint.format().as_str_name()),
+        endpoint.concurrency
+    );
+    if endpoint.rate_limit > 0.0 {
+        sending += &format!(", at most {}/s", endpoint.rate_limit);
+    }
+    if endpoint.timeout.is_some() {
+        sending += &format!(", timeout {}", text::duration(endpoint.timeout));
+    }
+    let signatures = endpoint.signature_headers.iter();
+    let signatures = signatures
+        .map(|it| format!("{} ({} signature)", it.name, last_word(it.scheme().as_str_name())));
+    let headers: Vec<String> = endpoint.headers.keys().cloned().chain(signatures).collect();
+
+    without_empty(vec![
+        ("Id", endpoint.id.clone()),
+        ("Owner", endpoint.owner.clone()),
+        ("URL", endpoint.url.clone()),
+        ("State", state(&status).1),
+        ("Last error", if status.disabled { status.last_error.clone() } else { String::new() }),
+        ("Deliveries", format!("{backlog}; {} delivered", text::count(status.delivered_count))),
+        ("Events", endpoint.event_types.join(", ")),
+        ("Sending", sending),
+        (
+            "Retries",
+            endpoint.retry_policy.as_ref().map_or("as the server's --retry".into(), retries),
+        ),
+        ("Headers", headers.join(", ")),
+        ("Description", endpoint.description.clone()),
+    ])
+}
+
+/// A delivery with no id stands for an event that matched no endpoint.
+pub fn delivery_facts(delivery: &v1::Delivery, now: SystemTime) -> Facts {
+    let Some(event) = &delivery.event else { return Vec::new() };
+    let state = match delivery.id.as_str() {
+        "" => "no endpoint took this event".into(),
+        id => {
+            let attempts = text::counted(delivery.attempt_count.into(), "attempt", "attempts");
+            format!("{id}: {}, {attempts}", delivery_state(delivery, now).1)
+        }
+    };
+    without_empty(vec![
+        ("Delivery", state),
+        ("Event", format!("{} {}", event.r#type, event.id)),
+        ("Subject", event.subject.clone()),
+        ("Key", event.ordering_key.clone()),
+        ("To", format!("{} {}", event.owner, delivery.endpoint_id)),
+        ("Time", text::date(event.time)),
+    ])
+}
+
+fn without_empty(mut facts: Facts) -> Facts {
+    facts.retain(|(_, value)| !value.is_empty());
+    facts
+}
+
+/// What came of retrying the delivery with this id.
+pub fn retried(id: &str, response: &v1::RetryDeliveryResponse) -> String {
+    match response.delivery.as_ref().filter(|delivery| delivery.id != id) {
+        Some(new) => format!("Queued again, last in line, as {}.", new.id),
+        None => format!("Trying {id} now."),
+    }
+}
+
+/// The mean of the last few whole seconds.
+pub fn rate(per_second: &[i64]) -> String {
+    const SECONDS: usize = 3;
+    match per_second.iter().rev().take(SECONDS).sum::<i64>() as f64 / SECONDS as f64 {
+        rate @ 0.01..10.0 => format!("{rate:.1}/s"),
+        rate => format!("{}/s", text::count(rate.round() as i64)),
+    }
+}
+
+pub fn latencies(stats: &v1::GetStatsResponse) -> String {
+    let [p50, p95, p99] =
+        [stats.latency_p50, stats.latency_p95, stats.latency_p99].map(text::duration);
+    format!("p50 {p50}  p95 {p95}  p99 {p99}")
+}
+
+pub fn backlog(stats: &v1::GetStatsResponse, now: SystemTime) -> String {
+    let oldest = moment(stats.oldest_pending_time)
+        .map(|it| format!(", oldest {}", between(Some(it), Some(now))));
+    format!("{}{}", text::count(stats.pending_count), oldest.unwrap_or_default())
+}
