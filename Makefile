@@ -1,0 +1,47 @@
+# Each target works alone on a machine with Rust, and installs Postgres if it is missing.
+# ARGS goes to the program that a target runs: `make demo ARGS="--fail-first 100"`.
+
+WITH_POSTGRES = bin=$$(scripts/postgres-bin) && HOOKLANE_POSTGRES_BIN=$$bin
+
+.PHONY: build run demo test lint faults bench bench-scale clients test-clients api-reference screenshot
+
+build:
+	cargo build --locked
+
+run: build
+	$(WITH_POSTGRES) cargo run --locked --quiet --bin hooklane-server -- --dev $(ARGS)
+
+demo: build
+	scripts/with-server hooklane demo $(ARGS)
+
+test:
+	$(WITH_POSTGRES) cargo test --locked $(ARGS)
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	for features in '' client send axum; do \
+		cargo clippy --locked --lib --no-default-features --features "$$features" -- -D warnings || exit; \
+	done
+	npx --yes @bufbuild/buf@1 lint
+
+faults:
+	$(WITH_POSTGRES) cargo bench --locked --bench hooklane -- faults $(ARGS)
+
+bench:
+	$(WITH_POSTGRES) cargo bench --locked --bench hooklane -- speed $(ARGS)
+
+bench-scale:
+	$(WITH_POSTGRES) cargo bench --locked --bench hooklane -- scale $(ARGS)
+
+clients:
+	clients/generate
+
+test-clients: build
+	clients/test
+
+api-reference:
+	scripts/api-reference
+
+screenshot: build
+	scripts/with-server scripts/screenshot
