@@ -1,0 +1,127 @@
+// Package hooklane is a client for Hooklane, a webhook delivery service. The generated messages
+// are in the package hooklanev1.
+package hooklane
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/hooklane/hooklane/clients/go/hooklanev1"
+)
+
+// Client holds the generated clients over one connection, which is mended when it breaks.
+// Goroutines may share it.
+type Client struct {
+	// Conn is the connection, for a client of your own making.
+	Conn       *grpc.ClientConn
+	Emitter    hooklanev1.EmitServiceClient
+	Endpoints  hooklanev1.EndpointServiceClient
+	Deliveries hooklanev1.DeliveryServiceClient
+	EventTypes hooklanev1.EventTypeServiceClient
+	Tokens     hooklanev1.TokenServiceClient
+}
+
+// Option is a setting for [NewClient].
+type Option func(*settings)
+
+type settings struct {
+	caPEM []byte
+	dial  []grpc.DialOption
+}
+
+// WithCA gives certificates in PEM to trust for an https server, in place of the system's.
+func WithCA(pem []byte) Option {
+	return func(s *settings) { s.caPEM = pem }
+}
+
+// WithDialOptions adds gRPC's own options, such as interceptors for tracing.
+func WithDialOptions(options ...grpc.DialOption) Option {
+	return func(s *settings) { s.dial = append(s.dial, options...) }
+}
+
+// NewClient takes http://HOST:PORT, https://HOST:PORT or a bare HOST:PORT, which means http. The
+// first call makes the connection.
+func NewClient(server, token string, options ...Option) (*Client, error) {
+	var chosen settings
+	for _, option := range options {
+		option(&chosen)
+	}
+	token = strings.TrimSpace(token)
+	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, errors.New("the token holds characters that no token has")
+	}
+	address, security, err := locate(strings.TrimSpace(server), chosen.caPEM)
+	if err != nil {
+		return nil, err
+	}
+
+	// Calls fail at once between reconnects, and the default pause outlasts an emit's retries.
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, reconnectPause
+	conn, err := grpc.NewClient("dns:///"+address, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(security),
+		grpc.WithPerRPCCredentials(bearer(token)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+	}, chosen.dial...)...)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{
+		Conn:       conn,
+		Emitter:    hooklanev1.NewEmitServiceClient(conn),
+		Endpoints:  hooklanev1.NewEndpointServiceClient(conn),
+		Deliveries: hooklanev1.NewDeliveryServiceClient(conn),
+		EventTypes: hooklanev1.NewEventTypeServiceClient(conn),
+		Tokens:     hooklanev1.NewTokenServiceClient(conn),
+	}, nil
+}
+
+// Close ends the connection and the calls on it.
+func (c *Client) Close() error {
+	return c.Conn.Close()
+}
+
+func locate(server string, caPEM []byte) (string, credentials.TransportCredentials, error) {
+	text := server
+	if !strings.Contains(server, "://") {
+		text = "http://" + server
+	}
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Hostname() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return "", nil, fmt.Errorf("%q is not http://HOST:PORT, https://HOST:PORT or HOST:PORT", server)
+	}
+	if parsed.Scheme == "http" {
+		return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "80")), insecure.NewCredentials(), nil
+	}
+	config := &tls.Config{}
+	if caPEM != nil {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(caPEM) {
+			return "", nil, errors.New("the CA holds no certificate in PEM")
+		}
+	}
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "443")), credentials.NewTLS(config), nil
+}
+
+type bearer string
+
+func (token bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(token)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
