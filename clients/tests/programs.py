@@ -3,11 +3,12 @@
 Each language has `roundtrip` (its example), `snippet` (its block in docs/clients.md) and `driver`.
 A driver takes a command and an owner:
 
-    emit      emits one value, and prints `ID new` or `ID duplicate`
-    batch     the same for a batch that holds one event object 100 times
-    fields    the same with every optional field set
-    not-json  emits six values that JSON cannot hold, and prints `refused` for each
-    watch     prints `heartbeat`, `disconnect` or an attempt's event id, as they come
+    emit       emits one value, and prints `ID new` or `ID duplicate`
+    batch      the same for a batch that holds one event object 100 times
+    fields     the same with every optional field set
+    too-large  the same with 20 MB of data
+    not-json   emits six values that JSON cannot hold, and prints `refused` for each
+    watch      prints `heartbeat`, `disconnect` or an attempt's event id, as they come
 
 When a call fails, it prints `error` and the number of the gRPC code.
 """

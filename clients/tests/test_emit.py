@@ -62,6 +62,12 @@ def test_what_json_cannot_hold_is_refused(programs: Programs, admin: Client, own
     assert stored(admin, owner) == []
 
 
+def test_a_request_refused_while_it_is_being_sent_fails_with_the_servers_code(
+    programs: Programs, owner: str
+) -> None:
+    assert programs.run("driver", "too-large", owner) == ["error 3"]
+
+
 @pytest.mark.parametrize("fault", get_args(Fault))
 def test_an_emit_whose_answer_is_lost_is_stored_once(
     programs: Programs, admin: Client, owner: str, proxy: Proxy, fault: Fault

@@ -23,6 +23,8 @@ def run(client: Client, command: str, owner: str) -> None:
             report(client.emit(owner, "test", DATA))
         case "batch":
             report(*client.emit_batch([new_event(owner, "test", DATA)] * 100))
+        case "too-large":
+            report(client.emit(owner, "test", "x" * 20_000_000))
         case "fields":
             time = datetime.fromtimestamp(1_700_000_000.25)
             report(

@@ -19,6 +19,8 @@ try {
     report(await client.emit(owner, "test", DATA));
   } else if (command === "batch") {
     report(...(await client.emitBatch(Array<v1.Event>(100).fill(newEvent(owner, "test", DATA)))));
+  } else if (command === "too-large") {
+    report(await client.emit(owner, "test", "x".repeat(20_000_000)));
   } else if (command === "fields") {
     const time = new Date(1_700_000_000_250);
     const fields = { id: "i", subject: "s", source: "o", time, orderingKey: "k" };

@@ -10,11 +10,12 @@ import {
   type Client as Service,
   type Transport,
 } from "@connectrpc/connect";
-import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { createGrpcTransport } from "@connectrpc/connect-node";
 
 import { type EventFields, newEvent, newId } from "./event.js";
 import * as v1 from "./gen/index.js";
 import { isTransient, retrying } from "./retry.js";
+import { Sessions } from "./sessions.js";
 import { anyOf, pause } from "./signal.js";
 
 const RECONNECT_PAUSE_MS = 500;
@@ -47,7 +48,7 @@ export class Client {
   readonly deliveries: Service<typeof v1.DeliveryService>;
   readonly eventTypes: Service<typeof v1.EventTypeService>;
   readonly tokens: Service<typeof v1.TokenService>;
-  private readonly sessions: Http2SessionManager;
+  private readonly sessions: Sessions;
   private readonly closed = new AbortController();
 
   /** `server` is `http://HOST:PORT`, `https://HOST:PORT` or a bare `HOST:PORT`, meaning http. */
@@ -59,8 +60,7 @@ export class Client {
     // Every emit and watch under way listens to it.
     setMaxListeners(0, this.closed.signal);
 
-    const pings = { pingIntervalMs: 5_000, pingTimeoutMs: 10_000 };
-    this.sessions = new Http2SessionManager(baseUrl, pings, { ca: options.caPem });
+    this.sessions = new Sessions(baseUrl, options.caPem);
     this.transport = createGrpcTransport({
       baseUrl,
       sessionManager: this.sessions,

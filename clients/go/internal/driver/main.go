@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -47,6 +48,8 @@ func run(ctx context.Context, client *hooklane.Client, command, owner string) er
 			_ = report(response, nil)
 		}
 		return err
+	case "too-large":
+		return report(client.Emit(ctx, owner, "test", strings.Repeat("x", 20_000_000)))
 	case "fields":
 		event.Id, event.Subject, event.Source, event.OrderingKey = "i", "s", "o", "k"
 		event.Time = timestamppb.New(time.UnixMilli(1_700_000_000_250))
