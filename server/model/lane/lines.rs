@@ -96,6 +96,8 @@ pub struct Lines<E> {
     loading: HashMap<i64, Key>,
     cursor: i64,
     announced: i64,
+    /// No scan has reached the queue's end yet, so there may be more than was announced.
+    unexplored: bool,
     bytes: usize,
 }
 
@@ -130,7 +132,8 @@ impl<E> Lines<E> {
             to_fill: Vec::new(),
             loading: HashMap::new(),
             cursor: 0,
-            announced: 1,
+            announced: 0,
+            unexplored: true,
             bytes: 0,
         }
     }
@@ -145,7 +148,11 @@ impl<E> Lines<E> {
 
     /// Whether the cursor has passed all that was announced, and may go on.
     pub fn has_kept_up(&self) -> bool {
-        self.cursor >= self.announced && self.lines.len() < MOST_LINES
+        !self.is_behind() && self.lines.len() < MOST_LINES
+    }
+
+    fn is_behind(&self) -> bool {
+        self.unexplored || self.cursor < self.announced
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -222,7 +229,7 @@ impl<E> Lines<E> {
             true => has_capacity && self.untried.is_empty() && self.lines.len() < MOST_LINES,
             false => self.lines.is_empty(),
         };
-        if wanted && self.cursor < self.announced {
+        if wanted && self.is_behind() {
             let limit = if self.keyed { KEYED_SCAN } else { limit };
             let purpose = Purpose::MoveCursor { announced: self.announced };
             scans.push(Range { key: None, after: self.cursor, upto: i64::MAX, limit, purpose });
@@ -236,6 +243,7 @@ impl<E> Lines<E> {
         let found = found.into_iter().filter(|waiting| !finished.contains(&waiting.seq));
         match &range.purpose {
             Purpose::MoveCursor { announced } => {
+                self.unexplored &= !complete;
                 found.for_each(|waiting| self.push(waiting, None, 0));
                 self.cursor =
                     self.cursor.max(if complete { reached.max(*announced) } else { reached });

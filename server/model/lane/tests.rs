@@ -1,6 +1,6 @@
 //! Runs a lane against a simulated queue and receiver, with every step in a seeded random order.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use proptest::prelude::*;
 
@@ -71,17 +71,22 @@ impl World {
         }
     }
 
-    fn emit(&mut self, key: Option<&str>) -> i64 {
+    /// Adds a delivery that the lane is not told of.
+    fn store(&mut self, key: Option<&str>) -> Waiting {
         self.last_seq += 1;
         let waiting = Waiting { seq: self.last_seq, key: key.map(Arc::from), ..Waiting::default() };
         self.keys.insert(waiting.seq, waiting.key.clone());
         self.queue.insert(waiting.seq, waiting.clone());
+        waiting
+    }
+
+    fn emit(&mut self, key: Option<&str>) {
+        let waiting = self.store(key);
         match self.rng.bool() {
             true => self.lane.hand_over(self.rules.version, waiting, self.last_seq, 1 << 20),
             false => self.lane.announce(self.last_seq),
         }
         self.advance();
-        self.last_seq
     }
 
     /// An operator's change, of which the lane hears at once or only from its next answer.
@@ -221,8 +226,13 @@ proptest! {
     #[test]
     fn no_key_is_reordered_and_none_is_starved(
         seed: u64, concurrency in 1usize..6, keys in 1u8..8, failure_rate in 0.0..0.6, changes in 0u8..4,
+        backlog in prop_oneof![0usize..3, 0usize..700], emits in prop_oneof![Just(0u8), Just(40)],
     ) {
         let mut world = World::new(seed, concurrency, u32::MAX);
+        for _ in 0..backlog {
+            let key = world.rng.u8(..keys).to_string();
+            world.store(Some(&key));
+        }
         let flaky = |world: &mut World, _| world.rng.f64() < failure_rate;
         for _ in 0..400 {
             match world.rng.u8(..100) {
@@ -231,7 +241,7 @@ proptest! {
                     let seq = it.rng.choice(it.queue.keys().copied());
                     it.skipped.extend(seq.and_then(|seq| it.queue.remove(&seq)).map(|it| it.seq));
                 }),
-                ..40 => {
+                dice if dice < emits => {
                     let key = world.rng.u8(..=keys);
                     world.emit((key > 0).then(|| key.to_string()).as_deref());
                 }
@@ -251,9 +261,9 @@ proptest! {
     fn a_failing_key_holds_up_only_itself_and_disables_nothing(seed: u64, concurrency in 2usize..9) {
         let mut world = World::new(seed, concurrency, 3);
         let poison = |world: &mut World, seq| world.key_is(seq, "poison");
-        let head = world.emit(Some("poison"));
-        (0..40).for_each(|_| drop(world.emit(Some("poison"))));
-        (0..30).for_each(|n| drop(world.emit(Some(["a", "b", "c"][n % 3]))));
+        let head = world.store(Some("poison")).seq;
+        (0..40).for_each(|_| world.emit(Some("poison")));
+        (0..30).for_each(|n| world.emit(Some(["a", "b", "c"][n % 3])));
         world.run_for(0, poison);
         prop_assert_eq!(world.delivered.len(), 30);
 
@@ -271,7 +281,7 @@ proptest! {
     fn an_endpoint_that_is_down_gets_one_probe_at_a_time(seed: u64, concurrency in 2usize..20) {
         let mut world = World::new(seed, concurrency, 12);
         let began = world.now;
-        (0..100).for_each(|key| drop(world.emit(Some(&key.to_string()))));
+        (0..100).for_each(|key| world.emit(Some(&key.to_string())));
         world.run_for(30, |_, _| true);
 
         let probes: Vec<_> = world.sent.iter().filter(|it| it.1 > began).collect();
@@ -286,7 +296,7 @@ proptest! {
 #[test]
 fn failures_side_by_side_count_once() {
     let mut world = World::new(1, 8, 12);
-    (0..8).for_each(|key| drop(world.emit(Some(&key.to_string()))));
+    (0..8).for_each(|key| world.emit(Some(&key.to_string())));
     while world.sent.len() < 8 {
         let (requests, others) =
             world.jobs.drain(..).partition(|job| matches!(job, Job::Request(_)));
@@ -302,7 +312,7 @@ fn failures_side_by_side_count_once() {
 fn a_rate_limit_spaces_requests_and_retries_alike() {
     let mut world = World::new(1, 4, u32::MAX);
     world.rules.pace = Some(Duration::from_secs(5));
-    (0..10).for_each(|_| drop(world.emit(None)));
+    (0..10).for_each(|_| world.emit(None));
     while world.tick(|world, _| world.sent.len() == 3) {}
     assert_eq!((world.sent.len(), world.delivered.len()), (11, 10));
     assert!(world.sent.windows(2).all(|pair| pair[1].1 - pair[0].1 == Duration::from_secs(5)));
