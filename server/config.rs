@@ -13,7 +13,10 @@ use hooklane::presets::Preset;
 use http::HeaderValue;
 use ipnet::IpNet;
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::postgres::PgConnectOptions;
+use sqlx::{
+    ConnectOptions,
+    postgres::{PgConnectOptions, PgSslMode},
+};
 
 use crate::{
     local::DataDir,
@@ -271,12 +274,17 @@ impl Sending {
 pub fn connect_options(url: &str) -> Result<PgConnectOptions> {
     let wrong = "the database URL is not like postgres://USER:PASSWORD@HOST:PORT/DATABASE";
     ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), wrong);
-    let options: PgConnectOptions = url.parse().map_err(|error| anyhow!("{wrong} ({error})"))?;
+    let mut options: PgConnectOptions =
+        url.parse().map_err(|error| anyhow!("{wrong} ({error})"))?;
+    // libpq checks the authority under `require` when one is named, and sqlx does not.
+    let names_authority =
+        url.contains("sslrootcert=") || std::env::var_os("PGSSLROOTCERT").is_some();
+    if names_authority && matches!(options.get_ssl_mode(), PgSslMode::Require) {
+        options = options.ssl_mode(PgSslMode::VerifyCa);
+    }
     let name = options.get_application_name().unwrap_or("hooklane").to_owned();
     // PgBouncer refuses start-up parameters that it does not know.
-    Ok(sqlx::ConnectOptions::disable_statement_logging(
-        options.application_name(&name).extra_float_digits(None),
-    ))
+    Ok(options.application_name(&name).extra_float_digits(None).disable_statement_logging())
 }
 
 fn needed(flag: &str) -> anyhow::Error {

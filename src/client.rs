@@ -101,7 +101,7 @@ impl Client {
         Ok(Self { transport: InterceptedService::new(channel, Bearer(bearer)) })
     }
 
-    /// Emits a value as JSON. See [`emit_event`](Self::emit_event).
+    /// Emits a value as `serde_json` writes it, which turns NaN into `null`. See [`emit_event`](Self::emit_event).
     pub async fn emit(
         &self,
         owner: &str,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sqlx::{
-    Connection, PgConnection, SqlSafeStr,
+    Connection, PgConnection, Row, SqlSafeStr,
     migrate::{Migration, MigrationType, Migrator},
     postgres::PgConnectOptions,
 };
@@ -34,11 +34,10 @@ pub struct Schema(PgConnection);
 impl Schema {
     /// Refuses a database that this server cannot use.
     pub async fn connect(options: &PgConnectOptions) -> Result<Self> {
-        let mut connection =
-            tokio::time::timeout(Duration::from_secs(10), PgConnection::connect_with(options))
-                .await
-                .context("the database gave no answer in 10 s")?
-                .map_err(|error| anyhow::anyhow!("cannot connect to the database: {error}"))?;
+        let patience = Duration::from_secs(10);
+        let mut connection = tokio::time::timeout(patience, own_session(options))
+            .await
+            .context("the database gave no answer in 10 s")??;
         let (version, encoding, migrated): (i32, String, bool) = sqlx::query_as(
             "SELECT current_setting('server_version_num')::integer, current_setting('server_encoding'),
                     to_regclass('hooklane.meta') IS NOT NULL,
@@ -124,4 +123,25 @@ impl Schema {
     async fn ask(&mut self, question: &'static str) -> Result<bool> {
         Ok(sqlx::query_scalar(question).fetch_one(&mut self.0).await?)
     }
+}
+
+/// A pool that shares sessions would pass Hooklane's session settings on to the application. It
+/// shows as two connections with one backend, or one connection with two.
+async fn own_session(options: &PgConnectOptions) -> Result<PgConnection> {
+    let connect = async || {
+        let connected = PgConnection::connect_with(options).await;
+        connected.map_err(|error| anyhow::anyhow!("cannot connect to the database: {error}"))
+    };
+    let (mut connection, mut other) = (connect().await?, connect().await?);
+    let before = backend(&mut connection).await?;
+    ensure!(
+        backend(&mut other).await? != before && backend(&mut connection).await? == before,
+        "the database URL leads to a pool in transaction mode; give Postgres itself, or a pool in session mode"
+    );
+    other.close().await?;
+    Ok(connection)
+}
+
+async fn backend(connection: &mut PgConnection) -> sqlx::Result<i32> {
+    sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(connection).await?.try_get(0)
 }

@@ -26,6 +26,8 @@ const INSTRUCTIONS: &str = "Hooklane delivers webhooks in order, with retries. T
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
     Reads,
+    /// It changes nothing, but a client should ask before it shows a secret to a model.
+    Reveals,
     Changes,
     /// It loses or replaces something.
     Destroys,
@@ -35,7 +37,7 @@ enum Effect {
 const TOOLS: [(&str, Effect); 22] = [
     ("list_endpoints", Effect::Reads),
     ("get_endpoint", Effect::Reads),
-    ("get_secret", Effect::Reads),
+    ("get_secret", Effect::Reveals),
     ("list_events", Effect::Reads),
     ("list_event_types", Effect::Reads),
     ("list_deliveries", Effect::Reads),
@@ -85,7 +87,11 @@ fn tool((name, effect): (&'static str, Effect)) -> Result<(Tool, MethodDescripto
 }
 
 impl Server {
-    async fn call(&self, method: &MethodDescriptor, arguments: Value) -> Result<Value> {
+    async fn call(&self, method: &MethodDescriptor, mut arguments: Value) -> Result<Value> {
+        // Protobuf's JSON wants a mask in camel case, though every other name here is in snake case.
+        if let Some(Value::String(mask)) = arguments.get_mut("update_mask") {
+            *mask = camel_case(mask);
+        }
         let request = DynamicMessage::deserialize(method.input(), arguments)
             .context("the arguments are wrong")?;
         let path =
@@ -100,6 +106,16 @@ impl Server {
                 .get_ref(),
         )
     }
+}
+
+fn camel_case(names: &str) -> String {
+    let mut words = names.split('_');
+    let first = words.next().unwrap_or_default().replace(' ', "");
+    words.fold(first, |mut joined, word| {
+        let mut letters = word.chars().filter(|letter| *letter != ' ');
+        joined.extend(letters.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(letters));
+        joined
+    })
 }
 
 impl ServerHandler for Server {

@@ -41,9 +41,7 @@ fn of_kind(kind: Kind) -> Value {
         Kind::Message(message) => match message.full_name() {
             "google.protobuf.Timestamp" => text("Written as 2026-01-31T12:00:00Z."),
             "google.protobuf.Duration" => text("Written in seconds, as 1.5s."),
-            "google.protobuf.FieldMask" => {
-                text("Written in camel case with commas, as url,eventTypes.")
-            }
+            "google.protobuf.FieldMask" => text("Written with commas, as url,event_types."),
             _ => of_message(&message).into(),
         },
         Kind::Enum(values) => {

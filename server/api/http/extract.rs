@@ -24,7 +24,7 @@ pub struct Id(pub String);
 
 pub struct Params<T>(pub T);
 
-/// A JSON body. No body reads as `{}`.
+/// A JSON body. No body, or `null`, reads as `{}`.
 pub struct Body<T>(pub T);
 
 impl FromRequestParts<Arc<Api>> for Call {
@@ -71,7 +71,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
                     .find_map(|it| it.downcast_ref::<Error>());
                 refusal.cloned().unwrap_or_else(|| Invalid::new("body", error).into())
             })?;
-        let json = if bytes.is_empty() { &b"{}"[..] } else { &bytes };
+        let json = if matches!(bytes.trim_ascii(), b"" | b"null") { &b"{}"[..] } else { &bytes };
         // serde would read an array as the fields in order.
         if !json.trim_ascii_start().starts_with(b"{") {
             return Err(Invalid::new("body", "must be a JSON object").into());
