@@ -14,8 +14,9 @@ run: build
 demo: build
 	scripts/with-server hooklane demo $(ARGS)
 
+# Most tests wait more than they compute, so more of them run at once than there are cores.
 test:
-	$(WITH_POSTGRES) cargo test --locked $(ARGS)
+	$(WITH_POSTGRES) RUST_TEST_THREADS=$${RUST_TEST_THREADS:-6} cargo test --locked $(ARGS)
 
 lint:
 	cargo fmt --check

@@ -77,7 +77,7 @@ const BINDINGS: &[Binding] = &[
     bind("tab", "next pane", "pane", &[(Tab, C::NextPane), (BackTab, C::NextPane)]),
     bind("esc", "go back", "", &[(Esc, C::Back)]),
     bind("o", "open the row's endpoint", "", &[(Char('o'), C::OpenEndpoint)]),
-    bind("c", "copy the id, or the payload", "", &[(Char('c'), C::Copy)]),
+    bind("c", "copy the id or payload", "", &[(Char('c'), C::Copy)]),
     bind(
         "↓ ↑ j k",
         "move",

@@ -1,1 +1,310 @@
+//! The screens as snapshots, and what keys do on them.
 
+use std::time::{Duration, SystemTime};
+
+use crossterm::event::{Event, KeyCode};
+use hooklane::v1;
+use insta::assert_snapshot;
+use ratatui::{Terminal, backend::TestBackend, style::Color};
+
+use super::{
+    actions::{Action, Done},
+    app::{App, Effect, Message},
+    fetch::{Fetched, Query},
+    log::LogNews,
+    rows::Page,
+    view,
+};
+
+const NOW: i64 = 1_767_268_800;
+
+fn at(seconds: i64) -> Option<v1::Timestamp> {
+    Some(v1::Timestamp { seconds: NOW + seconds, nanos: 0 })
+}
+
+fn page<T>(rows: Vec<T>) -> Page<T> {
+    Page { rows, next: String::new() }
+}
+
+fn endpoint(owner: &str, status: v1::EndpointStatus) -> v1::Endpoint {
+    let (id, url) = (format!("ep_{owner}"), format!("https://{owner}.example/hooks"));
+    v1::Endpoint {
+        id,
+        url,
+        owner: owner.into(),
+        event_types: vec!["*".into()],
+        format: 1,
+        concurrency: 1,
+        status: Some(status),
+        ..Default::default()
+    }
+}
+
+fn endpoints() -> Vec<v1::Endpoint> {
+    let waiting = v1::EndpointStatus {
+        pending_count: 1_204,
+        consecutive_failures: 7,
+        head_delivery_id: "dlv_1".into(),
+        oldest_pending_time: at(-185),
+        last_error: "connection refused".into(),
+        ..Default::default()
+    };
+    vec![
+        endpoint("acme", v1::EndpointStatus { next_attempt_time: at(42), ..waiting.clone() }),
+        endpoint("globex", v1::EndpointStatus { disabled: true, disabled_reason: 2, ..waiting }),
+        endpoint("initech", Default::default()),
+    ]
+}
+
+fn attempt(number: i32, success: bool) -> v1::Attempt {
+    v1::Attempt {
+        id: format!("att_{number}"),
+        delivery_id: "dlv_1".into(),
+        endpoint_id: "ep_acme".into(),
+        owner: "acme".into(),
+        event_type: "order.paid".into(),
+        url: "https://acme.example/hooks".into(),
+        status_code: Some(if success { 200 } else { 502 }),
+        error: if success { "" } else { "HTTP 502 Bad Gateway" }.into(),
+        response_body: if success { "" } else { "\x1b[2Jupstream\u{9b}\nis down" }.into(),
+        start_time: at(i64::from(number) - 60),
+        duration: Some(v1::Duration { seconds: 0, nanos: 12_000_000 }),
+        number,
+        success,
+        ..Default::default()
+    }
+}
+
+fn delivery() -> v1::Delivery {
+    let event = v1::Event {
+        id: "msg_1".into(),
+        owner: "acme".into(),
+        r#type: "order.paid".into(),
+        subject: "orders/4711".into(),
+        data_json: "{\"total\":1.10,\"items\":[\"\u{9b}2J\"]}".into(),
+        time: at(-185),
+        ..Default::default()
+    };
+    v1::Delivery {
+        id: "dlv_1".into(),
+        endpoint_id: "ep_acme".into(),
+        event: Some(event),
+        state: 1,
+        attempt_count: 2,
+        next_attempt_time: at(42),
+        create_time: at(-185),
+    }
+}
+
+fn answer(app: &mut App, fetched: Fetched) {
+    app.receive(Message::Fetched(app.screen.query(app.log.failures_only), Ok(Box::new(fetched))));
+    app.take_effects();
+}
+
+fn console(read_only: bool) -> App {
+    let mut app = App::new(
+        "http://127.0.0.1:7420".into(),
+        read_only,
+        SystemTime::UNIX_EPOCH + Duration::from_secs(NOW as u64),
+    );
+    let millis = |millis: i32| Some(v1::Duration { seconds: 0, nanos: millis * 1_000_000 });
+    let stats = v1::GetStatsResponse {
+        delivered_per_second: (0..60).map(|second| second * 7 % 50).collect(),
+        failed_per_second: (0..60).map(|second| second % 3).collect(),
+        latency_p50: millis(12),
+        latency_p95: millis(48),
+        latency_p99: millis(310),
+        pending_count: 2_408,
+        oldest_pending_time: at(-185),
+        server_count: 2,
+    };
+    app.receive(Message::Fetched(Query::Stats, Ok(Box::new(Fetched::Stats(stats)))));
+    app.receive(Message::Log(1, LogNews::History(vec![attempt(2, false), attempt(1, true)])));
+    answer(&mut app, Fetched::Overview(page(endpoints())));
+    app
+}
+
+/// Presses keys, and returns the actions that they start.
+fn press(app: &mut App, keys: &str) -> Vec<Action> {
+    for key in keys.chars() {
+        let code = match key {
+            '\n' => KeyCode::Enter,
+            '\t' => KeyCode::Tab,
+            '\x1b' => KeyCode::Esc,
+            key => KeyCode::Char(key),
+        };
+        app.input(&Event::Key(code.into()));
+    }
+    app.take_effects()
+        .into_iter()
+        .filter_map(|it| if let Effect::Act(action) = it { Some(action) } else { None })
+        .collect()
+}
+
+fn drawn(app: &mut App, width: u16, height: u16) -> TestBackend {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    terminal.draw(|frame| view::draw(frame, app)).unwrap();
+    terminal.backend().clone()
+}
+
+/// The screen at 80×24. No other size may make drawing fail, and no cell may hold a control character.
+fn screen(app: &mut App) -> String {
+    let shown = drawn(app, 80, 24).to_string();
+    assert!(!shown.contains(|it: char| it.is_control() && it != '\n'));
+    for (width, height) in [(0, 0), (1, 1), (12, 4), (30, 9), (300, 90)] {
+        drawn(app, width, height);
+    }
+    shown
+}
+
+#[test]
+fn overview() {
+    assert_snapshot!(screen(&mut console(false)));
+}
+
+#[test]
+fn empty_server() {
+    let mut app = console(false);
+    answer(&mut app, Fetched::Overview(page(Vec::new())));
+    app.receive(Message::Log(1, LogNews::History(Vec::new())));
+    assert_snapshot!(screen(&mut app));
+}
+
+#[test]
+fn server_away() {
+    let mut app = console(false);
+    app.receive(Message::Fetched(
+        app.screen.query(false),
+        Err(tonic::Status::unavailable("the database is unavailable")),
+    ));
+    app.receive(Message::Log(1, LogNews::Lost(String::new())));
+    assert_snapshot!(screen(&mut app));
+}
+
+#[test]
+fn drilling_in() {
+    let (mut app, attempts) = (console(false), || page(vec![attempt(2, false), attempt(1, false)]));
+    press(&mut app, "\n");
+    answer(
+        &mut app,
+        Fetched::Endpoint {
+            endpoint: endpoints().remove(0),
+            queue: page(vec![delivery()]),
+            history: attempts(),
+        },
+    );
+    assert_snapshot!("endpoint", screen(&mut app));
+    press(&mut app, "\n");
+    answer(&mut app, Fetched::Delivery { delivery: delivery(), attempts: attempts() });
+    assert_snapshot!("delivery", screen(&mut app));
+    press(&mut app, "\x1b\x1b");
+    assert_eq!(screen(&mut app), screen(&mut console(false)));
+}
+
+#[test]
+fn search() {
+    let mut app = console(false);
+    press(&mut app, "/order 4711\n");
+    let unmatched = v1::Delivery { event: delivery().event, ..Default::default() };
+    answer(
+        &mut app,
+        Fetched::Search {
+            endpoints: page(Vec::new()),
+            deliveries: page(vec![delivery(), unmatched]),
+        },
+    );
+    assert_snapshot!(screen(&mut app));
+}
+
+#[test]
+fn dialogs() {
+    for (name, keys) in [("help", "?"), ("confirm", "D"), ("form", "E\t\t\t\t\t\t\tx\n")] {
+        let mut app = console(false);
+        press(&mut app, keys);
+        assert_snapshot!(name, screen(&mut app));
+    }
+}
+
+#[test]
+fn a_secret_stays_until_it_is_dismissed_and_can_be_copied() {
+    let (mut app, secret) = (console(false), "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw");
+    app.receive(Message::Acted(Ok(Done::Rotated {
+        words: "The new secret of acme.".into(),
+        secret: secret.into(),
+    })));
+    assert_eq!(press(&mut app, "yqe "), []);
+    app.input(&Event::Key(KeyCode::Char('c').into()));
+    assert_eq!(app.take_effects(), [Effect::Copy(secret.into())]);
+    assert_snapshot!("secret", screen(&mut app));
+    press(&mut app, "\n");
+    assert!(!screen(&mut app).contains(secret));
+}
+
+#[test]
+fn rotate_skip_and_delete_ask_first() {
+    let mut app = console(false);
+    assert_eq!(press(&mut app, "R\nnsnD\x1b"), []);
+    let actions = press(&mut app, "RysyDy");
+    assert!(
+        matches!(&actions[..], [Action::Rotate(_), Action::Skip(head), Action::Delete { force: true, .. }] if head.id == "dlv_1")
+    );
+}
+
+#[test]
+fn the_selection_stays_on_its_endpoint_when_rows_move() {
+    let mut app = console(false);
+    press(&mut app, "j");
+    let mut moved = endpoints();
+    moved.rotate_right(1);
+    answer(&mut app, Fetched::Overview(page(moved)));
+    assert!(matches!(&press(&mut app, "e")[..], [Action::Enable(it)] if it.id == "ep_globex"));
+}
+
+#[test]
+fn moving_past_the_last_row_asks_for_the_next_page() {
+    let mut app = console(false);
+    answer(&mut app, Fetched::Overview(Page { rows: endpoints(), next: "second".into() }));
+    press(&mut app, "Gj");
+    assert_eq!(app.screen.query(false), Query::Overview { page: "second".into(), selected: None });
+}
+
+#[test]
+fn an_edit_sends_only_what_changed_and_a_paste_is_no_keys() {
+    let mut app = console(false);
+    app.input(&Event::Paste("Dy".into()));
+    assert_eq!(press(&mut app, "E"), []);
+    app.input(&Event::Paste("/v2\n".into()));
+    assert!(
+        matches!(&press(&mut app, "\n")[..], [Action::Update(it, paths)] if it.url.ends_with("hooks/v2") && paths == &["url"])
+    );
+}
+
+#[test]
+fn a_paused_log_holds_still_and_then_catches_up() {
+    let mut app = console(false);
+    press(&mut app, " ");
+    app.receive(Message::Log(1, LogNews::Attempt(Box::new(attempt(777, true)))));
+    assert!(screen(&mut app).contains("paused, 1 new") && !screen(&mut app).contains("777"));
+    press(&mut app, " ");
+    assert!(screen(&mut app).contains("777"));
+}
+
+#[test]
+fn read_only_removes_the_actions() {
+    let mut app = console(true);
+    assert_eq!(press(&mut app, "edrtRysyDyPSn\nE\n?"), []);
+    assert!(!screen(&mut app).contains("enable"));
+}
+
+#[test]
+fn no_background_is_ever_set_and_no_color_sets_no_color() {
+    let mut app = console(false);
+    let colored = |app: &mut App| {
+        let cells = drawn(app, 80, 24).buffer().content.clone();
+        assert!(cells.iter().all(|cell| cell.bg == Color::Reset));
+        cells.iter().any(|cell| cell.fg != Color::Reset)
+    };
+    assert!(colored(&mut app));
+    app.colors = false;
+    assert!(!colored(&mut app));
+}

@@ -7,12 +7,13 @@ use ratatui::{
     Frame,
     layout::{
         Constraint::{self, Fill, Length},
-        Rect,
+        Layout, Rect,
     },
     style::{Color, Style, Stylize},
     text::{Line, Span},
     widgets::{Block, BorderType, Paragraph, Row, Table, TableState, Wrap},
 };
+use unicode_width::UnicodeWidthChar;
 
 use super::{ACCENT, moody, plain};
 use crate::{
@@ -64,13 +65,18 @@ impl Panel<'_> {
         let window = rows.window(self.area.height.saturating_sub(3).max(1).into());
         let mut state =
             TableState::new().with_selected(self.focused.then(|| rows.index - window.start));
-        let table = Table::new(
-            rows.rows[window].iter().map(|row| Row::new(cells(row))),
-            columns.map(|it| it.1),
-        )
-        .header(Row::new(columns.map(|it| it.0)).bold())
-        .row_highlight_style(Style::new().fg(Color::Reset).reversed())
-        .block(block);
+        let areas =
+            Layout::horizontal(columns.map(|it| it.1)).spacing(1).split(block.inner(self.area));
+        let row = |row| {
+            Row::new(
+                cells(row).into_iter().zip(areas.iter()).map(|(cell, area)| cut(cell, area.width)),
+            )
+        };
+        let table =
+            Table::new(rows.rows[window].iter().map(row), areas.iter().map(|area| area.width))
+                .header(Row::new(columns.map(|it| it.0)).bold())
+                .row_highlight_style(Style::new().fg(Color::Reset).reversed())
+                .block(block);
         frame.render_stateful_widget(table, self.area, &mut state);
     }
 
@@ -78,7 +84,7 @@ impl Panel<'_> {
         let columns = [
             ("OWNER", Fill(4)),
             ("URL", Fill(9)),
-            ("STATE", Fill(12)),
+            ("STATE", Fill(13)),
             ("BACKLOG", Length(7)),
             ("OLDEST", Length(6)),
             ("NEXT", Length(6)),
@@ -161,4 +167,17 @@ impl Panel<'_> {
 /// https goes without saying, and http does not.
 fn without_scheme(url: &str) -> &str {
     url.strip_prefix("https://").unwrap_or(url)
+}
+
+/// Marks a cell that is too long, so that a part is not taken for the whole.
+fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
+    if cell.width() <= width.into() {
+        return cell;
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width.into()
+    };
+    Span::styled(cell.content.chars().take_while(fits).chain(['…']).collect::<String>(), cell.style)
 }

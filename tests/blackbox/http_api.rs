@@ -1,0 +1,174 @@
+//! The HTTP API, gRPC-Web and CORS.
+
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+struct Http<'a> {
+    server: &'a Server,
+    token: &'a str,
+}
+
+impl Http<'_> {
+    /// `call` is like `GET /webhooks`.
+    async fn raw(&self, call: &str, body: impl ToString) -> reqwest::Response {
+        let (method, path) = call.split_once(' ').unwrap();
+        let request = http_client()
+            .request(method.parse().unwrap(), format!("{}/v1{path}", self.server.process.url));
+        request.bearer_auth(self.token).body(body.to_string()).send().await.unwrap()
+    }
+
+    async fn call(&self, call: &str, body: impl ToString, status: u16) -> Value {
+        let response = self.raw(call, body).await;
+        let (got, content_type) =
+            (response.status(), response.headers().get("content-type").cloned());
+        let json = serde_json::from_slice(&response.bytes().await.unwrap()).unwrap_or_default();
+        assert_eq!(got, status, "{call}: {json}");
+        assert!(status < 400 || content_type.unwrap() == "application/problem+json");
+        json
+    }
+}
+
+#[tokio::test]
+async fn a_customer_manages_webhooks_with_an_owner_token() {
+    let (server, receiver) =
+        (Server::start().await, Receiver::answering([200, 200, 500, 200]).await);
+    let token = server.token(v1::Role::Owner, OWNER).await.token;
+    let (customer, app) =
+        (Http { server: &server, token: &token }, Http { server: &server, token: TOKEN });
+    output_of(&mut server.cli(&["event-type", "declare", "order.paid", "Money is in"])).await;
+
+    let created = customer
+        .call("POST /webhooks", json!({ "url": receiver.url, "events": ["order.*"] }), 201)
+        .await;
+    let path = format!("/webhooks/{}", created["endpoint"]["id"].as_str().unwrap());
+    let listed = customer.call("GET /webhooks", "", 200).await;
+    assert_eq!(
+        (&listed["endpoints"][0], &listed["event_types"][0]["description"]),
+        (&created["endpoint"], &json!("Money is in"))
+    );
+    assert_eq!(
+        customer.call(&format!("GET {path}/secret"), "", 200).await["secret"],
+        created["secret"]
+    );
+    let rotated = customer.call(&format!("POST {path}/rotate"), "", 200).await;
+    assert_eq!(
+        customer.call(&format!("POST {path}/test"), "", 200).await["attempt"]["status_code"],
+        200
+    );
+    assert!(receiver.next().await.is_signed_with(rotated["secret"].as_str().unwrap()));
+
+    let changed = customer
+        .call(&format!("PATCH {path}"), json!({ "enabled": false, "format": "raw" }), 200)
+        .await;
+    assert_eq!(
+        (&changed["endpoint"]["enabled"], &changed["endpoint"]["events"]),
+        (&json!(false), &json!(["order.*"]))
+    );
+    let data = r#"{"z": 1.10, "a":9007199254740993}"#;
+    let emitted = app
+        .call(
+            "POST /events",
+            format!(r#"{{"owner":"acme","type":"order.paid","data":{data}}}"#),
+            200,
+        )
+        .await;
+    customer.call(&format!("DELETE {path}"), "", 409).await;
+    customer.call(&format!("POST {path}/enable"), "", 200).await;
+    assert_eq!(receiver.next().await.text(), data);
+
+    until("the delivery", async || {
+        customer.call(&format!("GET {path}/attempts"), "", 200).await["status"]["delivered_count"]
+            == 1
+    })
+    .await;
+    assert!(
+        customer
+            .raw("GET /webhooks/deliveries?state=delivered", "")
+            .await
+            .text()
+            .await
+            .unwrap()
+            .contains(data)
+    );
+    let delivery = customer.call(&format!("GET {path}/deliveries"), "", 200).await["deliveries"][0]
+        ["id"]
+        .clone();
+    customer
+        .call(&format!("POST /webhooks/deliveries/{}/retry", delivery.as_str().unwrap()), "", 200)
+        .await;
+    assert_eq!(receiver.next().await.id(), emitted["event_id"]);
+    let page = customer.call(&format!("GET {path}/deliveries?page_size=1"), "", 200).await;
+    let next =
+        format!("GET {path}/deliveries?page_token={}", page["next_page_token"].as_str().unwrap());
+    assert_eq!(customer.call(&next, "", 200).await["deliveries"][0]["id"], delivery);
+
+    customer.call(&format!("DELETE {path}?force=true"), "", 204).await;
+    customer.call(&format!("GET {path}"), "", 404).await;
+}
+
+#[tokio::test]
+async fn every_error_is_a_problem_that_names_its_cause() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let admin = Http { server: &server, token: TOKEN };
+    for (call, body, status, words) in [
+        ("POST /webhooks", json!({ "url": receiver.url }).to_string(), 400, "owner: is required"),
+        (
+            "POST /webhooks",
+            json!({ "owner": "a", "url": receiver.url, "events": ["a*"] }).to_string(),
+            400,
+            "events: `a*`",
+        ),
+        ("POST /webhooks", json!({ "uri": "" }).to_string(), 400, "unknown field `uri`"),
+        ("POST /events", "{".into(), 400, "body: "),
+        (
+            "POST /events",
+            json!({ "owner": "a", "type": "t", "data": "x".repeat(1 << 20) }).to_string(),
+            400,
+            "data: ",
+        ),
+        ("GET /webhooks?page_size=many", String::new(), 400, "page_size"),
+        ("GET /webhooks/%ff", String::new(), 400, "id: "),
+        ("GET /nothing", String::new(), 404, "no such route"),
+        ("PUT /webhooks", String::new(), 405, "no such method"),
+    ] {
+        let problem = admin.call(call, body, status).await;
+        assert!(
+            problem["status"] == status && problem["detail"].as_str().unwrap().contains(words),
+            "{problem}"
+        );
+    }
+    Http { server: &server, token: "wrong" }.call("GET /webhooks", "", 401).await;
+}
+
+#[tokio::test]
+async fn a_page_from_a_listed_origin_can_stream_attempts() {
+    let (server, receiver) = (
+        Server::with(&["--dev", "--cors-origin=http://localhost:3000/"]).await,
+        Receiver::ok().await,
+    );
+    server.add_endpoint(&receiver).await;
+    let url = format!("{}/hooklane.v1.DeliveryService/WatchAttempts", server.process.url);
+    for (origin, allowed) in [("http://localhost:3000", true), ("http://localhost:3001", false)] {
+        let preflight = http_client().request(http::Method::OPTIONS, &url).header("origin", origin);
+        let response =
+            preflight.header("access-control-request-method", "POST").send().await.unwrap();
+        assert_eq!(response.headers().contains_key("access-control-allow-origin"), allowed);
+    }
+
+    let request = http_client()
+        .post(&url)
+        .header("content-type", "application/grpc-web+proto")
+        .bearer_auth(TOKEN);
+    let mut stream = request.body(vec![0; 5]).send().await.unwrap();
+    let mut next = async || {
+        v1::WatchAttemptsResponse::decode(
+            &soon("a frame", stream.chunk()).await.unwrap().unwrap()[5..],
+        )
+        .unwrap()
+    };
+    assert_eq!(next().await.attempt, None);
+    let [id] = server.emit(["order.created"]).await;
+    assert_eq!(next().await.attempt.unwrap().event_id, id);
+}

@@ -1,0 +1,130 @@
+//! Ordering keys. `model/lane/tests.rs` tries the scheduling in every order of steps.
+
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+fn concurrent(receiver: &Receiver, concurrency: i32) -> v1::Endpoint {
+    v1::Endpoint { concurrency, ..receiver.endpoint() }
+}
+
+#[tokio::test]
+async fn keys_go_side_by_side_up_to_the_concurrency() {
+    let (server, (receiver, release)) = (Server::start().await, Receiver::hanging().await);
+    let added = server.add(concurrent(&receiver, 4)).await;
+    server.emit_all(["a", "a", "b", "", "", "c"].map(keyed)).await;
+
+    let mut keys: Vec<_> = receiver.next_many(4).await.iter().map(Arrival::key).collect();
+    keys.sort();
+    server.round_trip().await;
+    assert_eq!((keys, receiver.count()), (["", "", "a", "b"].map(String::from).into(), 4));
+    release.open();
+    assert_eq!(server.drained(&added.id).await.delivered_count, 6);
+}
+
+#[tokio::test]
+async fn a_failing_key_with_100_000_events_holds_up_only_itself() {
+    let mut server = Server::start().await;
+    let receiver = Receiver::deciding(|it| if it.key() == "poison" { 500 } else { 200 }).await;
+    let added = server
+        .add_disabled(v1::Endpoint { retry_policy: policy(50, 3), ..concurrent(&receiver, 4) })
+        .await;
+    let poisoned = server.emit_all(vec![keyed("poison"); 100_000]).await;
+    server.emit_all(["a", "b", "a"].map(keyed)).await;
+    server.enable(&added.id).await;
+    let tries = || receiver.ids().iter().filter(|id| **id == poisoned[0]).count();
+
+    server.status_when(&added.id, |it| it.delivered_count == 3).await;
+    server.restart(Signal::SIGTERM).await;
+    let before = tries();
+    until("tries past the policy's three", async || tries() > before + 5).await;
+    server.emit_one(keyed("c")).await;
+    let status = server.status_when(&added.id, |it| it.delivered_count == 4).await;
+    assert_eq!((status.disabled, status.failing, status.pending_count), (false, true, 100_000));
+    assert!(receiver.all().iter().all(|it| it.key() != "poison" || it.id() == poisoned[0]));
+}
+
+#[tokio::test]
+async fn an_endpoint_that_is_down_gets_one_probe_at_a_time_until_it_is_disabled() {
+    let (server, (receiver, mend)) = (Server::start().await, Receiver::broken().await);
+    let added = server
+        .add(v1::Endpoint { retry_policy: policy(200, 8), ..concurrent(&receiver, 16) })
+        .await;
+    server.emit_all((0..500).map(|key| keyed(&key.to_string()))).await;
+
+    let status = server.status_when(&added.id, |it| it.disabled).await;
+    assert_eq!(
+        (status.disabled_reason(), status.consecutive_failures, status.pending_count),
+        (DisabledReason::RetriesExhausted, 8, 500)
+    );
+    let all = receiver.all();
+    assert!(all.len() < 16 + 5 + 8, "{} requests", all.len());
+    assert!(
+        all[all.len() - 4..]
+            .windows(2)
+            .all(|pair| pair[1].at - pair[0].at >= Duration::from_millis(200))
+    );
+
+    mend.open();
+    server.enable(&added.id).await;
+    assert_eq!(server.drained(&added.id).await.delivered_count, 500);
+}
+
+#[tokio::test]
+async fn changing_the_concurrency_with_a_backlog_reorders_no_key() {
+    let server = Server::start().await;
+    let receiver = Receiver::new(async |it: Arrival| {
+        tokio::time::sleep(Duration::from_millis(it.index as u64 % 4)).await;
+        status(if it.index.is_multiple_of(17) { 500 } else { 200 })
+    })
+    .await;
+    let added = server.add(concurrent(&receiver, 8)).await;
+    let keys = ["a", "b", "c", "d", "e"].repeat(80);
+    let ids = server.emit_all(keys.iter().copied().map(keyed)).await;
+    for concurrency in [1, 16, 2, 1, 8, 1, 64] {
+        receiver.next_many(40).await;
+        server
+            .try_update(&added.id, "concurrency", concurrent(&receiver, concurrency))
+            .await
+            .unwrap();
+    }
+    server.drained(&added.id).await;
+
+    for key in &keys[..5] {
+        let mut arrived: Vec<_> =
+            receiver.all().iter().filter(|it| it.key() == *key).map(Arrival::id).collect();
+        arrived.dedup();
+        assert_eq!(
+            arrived,
+            ids.iter()
+                .zip(&keys)
+                .filter(|it| it.1 == key)
+                .map(|it| it.0.clone())
+                .collect::<Vec<_>>()
+        );
+    }
+}
+
+#[tokio::test]
+async fn retry_and_skip_act_on_the_head_of_a_key() {
+    let server = Server::start().await;
+    let receiver =
+        Receiver::deciding(|it| if it.header("webhook-event") == "poison" { 500 } else { 200 })
+            .await;
+    let added = server
+        .add(v1::Endpoint { retry_policy: hour_long_waits(), ..concurrent(&receiver, 4) })
+        .await;
+    server
+        .emit_all([keyed("other"), v1::Event { r#type: "poison".into(), ..keyed("k") }, keyed("k")])
+        .await;
+    server.attempts_of(&added.id, 2).await;
+    let deliveries = server.deliveries_of(&added.id).await;
+
+    assert_refused(server.try_retry(&deliveries[2].id).await, Code::FailedPrecondition, "behind");
+    server.try_retry(&deliveries[1].id).await.unwrap();
+    assert_eq!(server.attempts_of(&added.id, 3).await[2].number, 2);
+    server.try_skip(&deliveries[1].id).await.unwrap();
+    assert_eq!(server.drained(&added.id).await.delivered_count, 2);
+}

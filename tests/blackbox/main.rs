@@ -1,0 +1,30 @@
+//! Black-box tests: real server processes, a real Postgres and real receivers, all on loopback.
+
+mod alerts;
+mod bulk;
+mod cli;
+mod cluster;
+mod console;
+mod emit;
+mod endpoints;
+mod faults;
+mod guard;
+mod http_api;
+mod keys;
+mod library;
+mod listings;
+mod mcp;
+mod operations;
+mod order;
+mod outages;
+mod pressure;
+mod private_postgres;
+mod requests;
+mod responses;
+mod retention;
+mod retries;
+mod secrets;
+mod sql_emit;
+mod support;
+mod tokens;
+mod watch;

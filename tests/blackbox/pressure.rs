@@ -1,0 +1,83 @@
+//! What stays bounded under pressure. The benchmarks measure how well.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn one_owner_cannot_take_every_outgoing_connection() {
+    let server = Server::with(&["--dev", "--max-in-flight=128", "--timeout=2m"]).await;
+    let ((hanging, release), healthy) = (Receiver::hanging().await, Receiver::ok().await);
+    server.add(v1::Endpoint { concurrency: 200, ..hanging.endpoint() }).await;
+    server.add(v1::Endpoint { owner: "other".into(), ..healthy.endpoint() }).await;
+    server.emit_all(vec![event("order.created"); 200]).await;
+    hanging.next_many(64).await;
+
+    let ids = server.emit_all(vec![event_for("other"); 20]).await;
+    assert_eq!((healthy.next_ids(20).await, hanging.count()), (ids, 64));
+    release.open();
+    hanging.next_many(136).await;
+}
+
+#[tokio::test]
+async fn running_out_of_descriptors_is_not_held_against_a_receiver() {
+    let (database, (receiver, release)) = (Database::new().await, Receiver::hanging().await);
+    let mut limited = command("sh");
+    limited.envs(
+        server_command(&database.url())
+            .as_std()
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    let process = Process::spawn(limited.args([
+        "-c",
+        "ulimit -n 64 && exec \"$0\" --dev --timeout=2m",
+        SERVER,
+    ]))
+    .await;
+    let api = Api::new(&process.url, TOKEN);
+    let added = api
+        .add(v1::Endpoint {
+            concurrency: 64,
+            retry_policy: policy(3_600_000, 1),
+            ..receiver.endpoint()
+        })
+        .await;
+    api.emit_all(vec![event("order.created"); 64]).await;
+    until("the descriptors to run out", async || process.log().contains("postponed")).await;
+
+    release.open();
+    assert_eq!(api.drained(&added.id).await.delivered_count, 64);
+    assert!(api.attempts_of(&added.id, 64).await.iter().all(|it| it.success));
+}
+
+#[tokio::test]
+async fn a_flood_of_emits_is_refused_and_what_was_accepted_is_stored() {
+    let server = Server::start().await;
+    let mut blocker = server.database.connect().await;
+    execute(&mut blocker, "BEGIN; SELECT hooklane.lock_queue()").await;
+
+    let (large, refused) = (
+        v1::Event { data_json: format!("\"{}\"", "x".repeat(1_000_000)), ..event("large") },
+        Gate::default(),
+    );
+    let emit = async |_| {
+        Api::new(&server.process.url, TOKEN)
+            .try_emit(large.clone())
+            .await
+            .inspect_err(|_| refused.open())
+    };
+    let unblock = async {
+        soon("a refusal", refused.opened()).await;
+        execute(&mut blocker, "COMMIT").await;
+    };
+    let (results, ()) = tokio::join!(join_all((0..90).map(emit)), unblock);
+
+    let (accepted, failed): (Vec<_>, Vec<_>) = results.into_iter().partition(Result::is_ok);
+    failed.into_iter().for_each(|it| assert_refused(it, Code::ResourceExhausted, "try again"));
+    assert_eq!(
+        server.database.count("SELECT count(*) FROM hooklane.events").await,
+        accepted.len() as i64
+    );
+    server.emit_one(large).await;
+}

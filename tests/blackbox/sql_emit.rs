@@ -1,0 +1,201 @@
+//! Emitting inside the application's transaction.
+
+use nix::sys::signal::Signal;
+use sqlx::{Connection, PgConnection};
+
+use crate::{emit::bad_events, support::*};
+
+async fn emit(connection: &mut PgConnection, event: &v1::Event) -> sqlx::Result<String> {
+    let sql = r#"SELECT hooklane.emit($1, $2, nullif($3, '')::json, id => $4, subject => $5, source => $6,
+                                      ordering_key => $7, "time" => to_timestamp($8))"#;
+    let texts = [
+        &event.owner,
+        &event.r#type,
+        &event.data_json,
+        &event.id,
+        &event.subject,
+        &event.source,
+        &event.ordering_key,
+    ];
+    let query =
+        texts.into_iter().fold(sqlx::query_scalar(sql), |query, text| query.bind(text.clone()));
+    query.bind(event.time.map(|it| it.seconds as f64)).fetch_one(connection).await
+}
+
+async fn begin(database: &Database) -> PgConnection {
+    let mut connection = database.connect().await;
+    execute(&mut connection, "BEGIN").await;
+    connection
+}
+
+#[tokio::test]
+async fn an_open_transaction_blocks_nobody_and_a_rollback_sends_nothing() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    server.add_endpoint(&receiver).await;
+    let [mut one, mut two, mut three] = [
+        begin(&server.database).await,
+        begin(&server.database).await,
+        begin(&server.database).await,
+    ];
+
+    let a = emit(&mut one, &event("a")).await.unwrap();
+    let b = emit(&mut two, &event("b")).await.unwrap();
+    execute(&mut two, "COMMIT").await;
+    assert_eq!(receiver.next().await.id(), b);
+    // The inbox's floor would have risen past the open transaction's row by now, were it to.
+    for _ in 0..3 {
+        let folded = "SELECT folded_queue FROM hooklane.meta";
+        let (before, [id]) = (server.database.count(folded).await, server.emit(["grpc"]).await);
+        assert_eq!(receiver.next().await.id(), id);
+        until("a round of upkeep", async || server.database.count(folded).await > before).await;
+    }
+
+    execute(&mut one, "COMMIT").await;
+    emit(&mut three, &event("c")).await.unwrap();
+    execute(&mut three, "ROLLBACK").await;
+    let [last] = server.emit(["last"]).await;
+    assert_eq!(receiver.next_ids(2).await, [a, last]);
+    until("the floor to rise", async || {
+        server.database.count("SELECT inbox_floor FROM hooklane.meta").await == 3
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn events_keep_their_order_across_sql_and_grpc() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    server.add_endpoint(&receiver).await;
+    let (mut connection, mut ids) = (server.database.connect().await, Vec::new());
+    for _ in 0..30 {
+        let mut transaction = connection.begin().await.unwrap();
+        ids.push(emit(&mut transaction, &event("first")).await.unwrap());
+        ids.push(emit(&mut transaction, &event("second")).await.unwrap());
+        transaction.commit().await.unwrap();
+        ids.extend(server.emit(["third"]).await);
+    }
+    assert_eq!(receiver.next_ids(90).await, ids);
+}
+
+#[tokio::test]
+async fn what_is_committed_while_no_server_runs_arrives_whole() {
+    let (mut server, receiver) = (Server::start().await, Receiver::ok().await);
+    server.add_endpoint(&receiver).await;
+    server.process.end(Signal::SIGTERM).await;
+    let data_json = r#"{"z":1.10, "a":"\u0000é"}"#.into();
+    let given = v1::Event {
+        id: "e:1".into(),
+        data_json,
+        source: "urn:app".into(),
+        time: Some(Default::default()),
+        ..keyed("k")
+    };
+    emit(&mut server.database.connect().await, &given).await.unwrap();
+    server
+        .database
+        .execute("SELECT hooklane.emit('acme', 'many', to_json(n)) FROM generate_series(1, 1200) n")
+        .await;
+
+    server.revive().await;
+    assert!(receiver.next().await.text().ends_with(&format!("{}}}", given.data_json)));
+    assert_eq!(
+        server.events(v1::ListEventsRequest { event_id: "e:1".into(), ..Default::default() }).await,
+        [given]
+    );
+    let rest = receiver.next_many(1_200).await;
+    assert!(
+        rest.iter()
+            .all(|it| it.json()["data"] == it.index && it.json()["source"] == "urn:hooklane")
+    );
+}
+
+#[tokio::test]
+async fn bad_input_raises_in_the_callers_transaction_by_emits_rules() {
+    let server = Server::start().await;
+    let mut connection = server.database.connect().await;
+    for (field, bad) in bad_events() {
+        let error = emit(&mut connection, &bad).await.unwrap_err();
+        assert!(
+            error.as_database_error().unwrap().message().starts_with(&format!("{field}:")),
+            "{field}: {error}"
+        );
+    }
+    let at_the_limits = v1::Event { id: "aZ9_-:".into(), owner: "é".repeat(127), ..event("!)+~") };
+    emit(&mut connection, &at_the_limits).await.unwrap();
+    assert!(server.try_emit(at_the_limits.clone()).await.unwrap().duplicate);
+    let conflict = emit(&mut connection, &v1::Event { data_json: "2".into(), ..at_the_limits })
+        .await
+        .unwrap_err();
+    assert!(conflict.as_database_error().unwrap().is_unique_violation());
+}
+
+#[tokio::test]
+async fn transactions_that_race_on_one_id_lose_nothing() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let added = server
+        .add(v1::Endpoint { format: v1::PayloadFormat::Raw.into(), ..receiver.endpoint() })
+        .await;
+    let mut open = Vec::new();
+    for data in ["1", "1", "2", "3"] {
+        let mut transaction = begin(&server.database).await;
+        emit(
+            &mut transaction,
+            &v1::Event { id: "same".into(), data_json: data.into(), ..event("a") },
+        )
+        .await
+        .unwrap();
+        open.push(transaction);
+    }
+    for (index, transaction) in open.iter_mut().enumerate() {
+        if index == 3 {
+            receiver.next_many(2).await;
+        }
+        execute(transaction, "COMMIT").await;
+    }
+    receiver.next().await;
+
+    assert_eq!(server.drained(&added.id).await.delivered_count, 3);
+    let all = receiver.all();
+    assert_eq!(
+        all.iter().map(|it| (it.text(), it.id() == "same")).collect::<Vec<_>>(),
+        [("1", true), ("2", false), ("3", false)]
+    );
+    assert!(
+        server.process.log().contains(&all[1].id()) && server.process.log().contains(&all[2].id())
+    );
+}
+
+#[tokio::test]
+async fn no_superuser_is_needed_and_the_application_gets_one_function() {
+    let database = Database::new().await;
+    let (owner, app) = (format!("{}_owner", database.name), format!("{}_app", database.name));
+    database.execute(&format!("CREATE ROLE {owner} LOGIN; CREATE ROLE {app} LOGIN; CREATE SCHEMA hooklane AUTHORIZATION {owner}")).await;
+    let (server, receiver) = (
+        Server::through(&database, &database.url_as(&owner), &["--dev"]).await,
+        Receiver::ok().await,
+    );
+    server.add_endpoint(&receiver).await;
+    let mut connection = PgConnection::connect(&database.url_as(&app)).await.unwrap();
+
+    database.execute(&format!("GRANT USAGE ON SCHEMA hooklane TO {app}")).await;
+    assert!(
+        emit(&mut connection, &event("a"))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("permission denied")
+    );
+    database.execute(&format!("GRANT EXECUTE ON FUNCTION hooklane.emit TO {app}")).await;
+    let reachable = format!(
+        "SELECT (SELECT count(*) FROM pg_proc WHERE pronamespace = 'hooklane'::regnamespace
+                 AND has_function_privilege('{app}', oid, 'EXECUTE'))
+              + (SELECT count(*) FROM pg_class WHERE relnamespace = 'hooklane'::regnamespace AND relkind = 'r'
+                 AND has_table_privilege('{app}', oid, 'SELECT, INSERT, UPDATE, DELETE'))"
+    );
+    assert_eq!(database.count(&reachable).await, 1);
+
+    let trap = "CREATE SCHEMA trap; GRANT USAGE ON SCHEMA trap TO PUBLIC;
+                CREATE FUNCTION trap.octet_length(text) RETURNS integer LANGUAGE sql RETURN 999";
+    database.execute(trap).await;
+    execute(&mut connection, "SET search_path = trap, pg_catalog").await;
+    assert_eq!(emit(&mut connection, &event("a")).await.unwrap(), receiver.next().await.id());
+}

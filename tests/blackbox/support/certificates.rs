@@ -1,0 +1,86 @@
+//! A private certificate authority.
+
+use std::sync::Arc;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
+};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{read_request, serve_raw};
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    pub file: TextFile,
+}
+
+pub struct Identity {
+    pub certificate: TextFile,
+    pub key: TextFile,
+}
+
+/// A temporary file.
+pub struct TextFile(NamedTempFile);
+
+impl TextFile {
+    pub fn new(content: impl AsRef<[u8]>) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, content).unwrap();
+        Self(file)
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+}
+
+impl Authority {
+    pub fn generate() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "Test authority");
+        let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        Self { file: TextFile::new(issuer.pem()), issuer }
+    }
+
+    pub fn issue(&self, name: &str, valid_until_year: i32) -> Identity {
+        let (key, mut params) =
+            (KeyPair::generate().unwrap(), CertificateParams::new([name.to_owned()]).unwrap());
+        params.not_after = date_time_ymd(valid_until_year, 1, 1);
+        let certificate = params.signed_by(&key, &self.issuer).unwrap();
+        Identity {
+            certificate: TextFile::new(certificate.pem()),
+            key: TextFile::new(key.serialize_pem()),
+        }
+    }
+}
+
+impl Identity {
+    /// An https receiver at `localhost` that answers 200.
+    pub fn serve(&self) -> (String, AbortOnDropHandle<()>) {
+        let chain = vec![CertificateDer::from_pem_file(self.certificate.path()).unwrap()];
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let config = config
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_file(self.key.path()).unwrap());
+        let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
+        let (url, task) = serve_raw(move |stream| {
+            let accepted = acceptor.accept(stream);
+            async {
+                let mut stream = accepted.await?;
+                read_request(&mut stream).await?;
+                stream
+                    .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+                    .await?;
+                stream.shutdown().await
+            }
+        });
+        (url.replace("http://127.0.0.1", "https://localhost"), task)
+    }
+}
