@@ -1,0 +1,54 @@
+//! The benchmarks and the long fault run. They drive release servers from this process, over loopback.
+//!
+//! `speed`, `scale` or `faults` chooses what to run. Further words choose rows by their first word.
+
+mod baseline;
+mod load;
+mod machine;
+mod report;
+mod scale;
+mod sink;
+mod speed;
+
+// Shared with the tests, which use more of them.
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/blackbox/faults/mod.rs"]
+mod faults;
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/blackbox/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+use tokio::runtime::Builder;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
+    let (suite, chosen) = (words.next().unwrap_or("speed".into()), words.collect::<Vec<_>>());
+    // The driver shares the cores with what it measures, and one thread takes the least of them.
+    let mut runtime =
+        if suite == "faults" { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let passed = runtime.enable_all().build().unwrap().block_on(async {
+        let mut report = report::Report::new(chosen.clone());
+        match &*suite {
+            "speed" => speed::run(&mut report).await,
+            "scale" => scale::run(&mut report).await,
+            "faults" => {
+                let seed = chosen.first().map_or(1, |seed| seed.parse().expect("a seed"));
+                let plan =
+                    faults::Plan { seed, faults: 200, events: 500_000, events_per_second: 2_400 };
+                return faults::run(&plan)
+                    .await
+                    .inspect(|it| println!("{it}"))
+                    .inspect_err(|it| println!("{it}"))
+                    .is_ok();
+            }
+            other => panic!("{other} is none of speed, scale and faults"),
+        }
+        report.passed()
+    });
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

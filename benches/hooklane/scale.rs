@@ -1,0 +1,497 @@
+//! `make bench-scale`: cost must not grow with size or under pressure.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create, noise},
+    machine::{descriptors, peak_megabytes, resident_megabytes},
+    report::{Report, median, percentile},
+    sink::Sink,
+    speed::thrice,
+    support::*,
+};
+
+const TABLE_BYTES: &str = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+                           WHERE relnamespace = 'hooklane'::regnamespace AND relkind = 'r'";
+
+struct Scale<'a> {
+    report: &'a mut Report,
+    postgres: Postgres,
+}
+
+pub async fn run(report: &mut Report) {
+    report.header(&["Condition", "Measured", "Must hold"]);
+    let mut scale = Scale { report, postgres: Postgres::start(&[]) };
+    macro_rules! conditions {
+        ($($name:ident),*) => { $(if scale.report.wants(stringify!($name)) { scale.$name().await })* };
+    }
+    conditions!(
+        finished,
+        idle,
+        backlog,
+        large,
+        transaction,
+        watchers,
+        keys,
+        sql,
+        bulk,
+        hanging,
+        flood,
+        takeover,
+        soak
+    );
+}
+
+async fn speed_of(stage: &Stage) -> f64 {
+    let mut runs = Vec::new();
+    for _ in 0..3 {
+        runs.push(stage.deliver_for(RUN).await.rate);
+    }
+    median(runs, |rate| *rate)
+}
+
+impl Scale<'_> {
+    async fn stage(&self, shape: Shape) -> Stage {
+        Stage::new(&self.postgres, shape, &[]).await
+    }
+
+    /// The first workload without any condition. It is measured next to each, since machines drift.
+    async fn speed(&self) -> f64 {
+        median(
+            thrice(&self.postgres, MANY_OWNERS, async |stage| stage.deliver_for(RUN).await.rate)
+                .await,
+            |rate| *rate,
+        )
+    }
+
+    fn share(&mut self, condition: &str, rate: f64, speed: f64, must: f64) {
+        let measured =
+            format!("{:.0}% of speed ({rate:.0} against {speed:.0})", 100.0 * rate / speed);
+        self.report.row(&[condition, &measured, &format!("{must}%")], 100.0 * rate / speed >= must);
+    }
+
+    fn under(&mut self, condition: &str, value: f64, limit: f64, unit: &str) {
+        self.report.row(
+            &[condition, &format!("{value:.1} {unit}"), &format!("under {limit} {unit}")],
+            value < limit,
+        );
+    }
+
+    async fn finished(&mut self) {
+        let stage = self.stage(MANY_OWNERS).await;
+        let oldest = stage
+            .server
+            .emit_one(v1::Event { subject: "orders/4711".into(), ..event("order.rare") })
+            .await;
+        stage.sink.reaches(stage.emit(100, KIB, |count| count < 20_000).await).await;
+        let bytes = stage.server.database.count(TABLE_BYTES).await / 2_000_000;
+        self.report.row(
+            &["finished: on disk for each delivered 1 KiB event", &format!("{bytes} bytes"), "-"],
+            true,
+        );
+        let (name, slowest) = slowest_listing(&stage, &oldest).await;
+        self.under(
+            &format!("finished: the slowest listing or search ({name})"),
+            slowest,
+            50.0,
+            "ms",
+        );
+        stage.server.database.execute("CHECKPOINT").await;
+        let rate = speed_of(&stage).await;
+        stage.clear().await;
+        self.share("finished: 2 million deliveries in the tables", rate, self.speed().await, 80.0);
+    }
+
+    async fn idle(&mut self) {
+        let mut stage = self.stage(MANY_OWNERS).await;
+        self.under(
+            "idle: a new server's memory",
+            resident_megabytes(stage.server.process.pid()),
+            25.0,
+            "MB",
+        );
+        let named =
+            |owner: String| v1::Endpoint { owner, url: stage.sink.url(0), ..Default::default() };
+        create(&stage.server, false, (0..100_000).map(|index| named(format!("idle-{index}"))))
+            .await;
+        create(&stage.server, true, (0..10_000).map(|index| named(format!("off-{}", index / 100))))
+            .await;
+        stage
+            .server
+            .emit_all((0..1_000).map(|index| event_for(&format!("off-{}", index % 100))))
+            .await;
+        stage.server.database.execute("CHECKPOINT").await;
+
+        stage.server.process.end(Signal::SIGTERM).await;
+        let began = Instant::now();
+        stage.server.revive().await;
+        stage.sink.reaches(stage.emit(1, KIB, |count| count < 1).await).await;
+        self.under(
+            "idle: with 110,000 endpoints, from start to first deliveries",
+            began.elapsed().as_secs_f64(),
+            3.0,
+            "s",
+        );
+        let mut slowest = 0.0_f64;
+        for query in ["", "idle-99999"] {
+            let request = v1::ListEndpointsRequest {
+                query: query.into(),
+                trouble_first: true,
+                ..Default::default()
+            };
+            slowest = slowest.max(
+                timed(async || {
+                    drop(stage.server.endpoints().list_endpoints(request.clone()).await.unwrap())
+                })
+                .await,
+            );
+        }
+        self.report.row(
+            &["idle: listing or searching those endpoints", &format!("{slowest:.0} ms"), "-"],
+            true,
+        );
+
+        // Long enough for autovacuum to have looked at the new rows, and for the lanes to have gone.
+        sleep(Duration::from_secs(65)).await;
+        let before = stage.cpu_seconds();
+        sleep(Duration::from_secs(20)).await;
+        let used: f64 = stage
+            .cpu_seconds()
+            .iter()
+            .zip(before)
+            .take(2)
+            .map(|(after, before)| after - before)
+            .sum();
+        self.under(
+            "idle: CPU of the server and Postgres together",
+            used / 20.0 * 100.0,
+            2.0,
+            "% of a core",
+        );
+        let rate = speed_of(&stage).await;
+        stage.clear().await;
+        self.share(
+            "idle: 100,000 idle endpoints and 10,000 disabled ones with backlogs",
+            rate,
+            self.speed().await,
+            90.0,
+        );
+    }
+
+    /// Queues events for disabled endpoints, and returns the rate and the peak memory of draining them.
+    async fn drain(&self, batch: u64, size: usize, each: u64) -> (f64, f64) {
+        let mut stage = self.stage(MANY_OWNERS).await;
+        stage.set_enabled(false).await;
+        let count = stage.emit(batch, size, move |count| count < each).await;
+        stage.server.restart(Signal::SIGTERM).await;
+        let drained = stage
+            .measure(async {
+                (count, tokio::join!(stage.set_enabled(true), stage.sink.reaches(count)).1)
+            })
+            .await;
+        let peak = peak_megabytes(stage.server.process.pid());
+        stage.clear().await;
+        (drained.rate, peak)
+    }
+
+    async fn backlog(&mut self) {
+        let (rate, peak) = self.drain(100, KIB, 10_000).await;
+        self.share("backlog: 1 million, then enabled", rate, self.speed().await, 100.0);
+        self.under("backlog: the server's peak memory while it drains", peak, 150.0, "MB");
+    }
+
+    async fn large(&mut self) {
+        let (_, peak) = self.drain(1, 1 << 20, 20).await;
+        self.under(
+            "large: peak memory while 100 endpoints each drain twenty 1 MiB events",
+            peak,
+            300.0,
+            "MB",
+        );
+    }
+
+    async fn transaction(&mut self) {
+        let stage = self.stage(MANY_OWNERS).await;
+        let mut open = stage.server.database.connect().await;
+        execute(&mut open, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")
+            .await;
+        stage.deliver_for(Duration::from_mins(2)).await;
+        let rate = speed_of(&stage).await;
+        stage.clear().await;
+        self.share(
+            "transaction: another held open for two minutes under load",
+            rate,
+            self.speed().await,
+            70.0,
+        );
+    }
+
+    async fn watchers(&mut self) {
+        let watched = async |stage: &Stage| {
+            let watch = async || Api::new(&stage.server.process.url, TOKEN).watch_all("").await;
+            let (_stalled, mut reading) = (watch().await, Vec::new());
+            for mut stream in join_all((0..9).map(|_| watch())).await {
+                reading.push(AbortOnDropHandle::new(tokio::spawn(async move {
+                    while stream.message().await.unwrap().is_some() {}
+                })));
+            }
+            let rate = stage.deliver_for(RUN).await.rate;
+            assert!(reading.iter().all(|it| !it.is_finished()), "a watch has ended");
+            rate
+        };
+        let rate = median(thrice(&self.postgres, MANY_OWNERS, watched).await, |rate| *rate);
+        self.share(
+            "watchers: ten of every attempt, one of them stalled",
+            rate,
+            self.speed().await,
+            80.0,
+        );
+    }
+
+    async fn keys(&mut self) {
+        let (stage, slow) =
+            (self.stage(MANY_OWNERS).await, Sink::start(Duration::from_millis(100)));
+        stage.server.add(v1::Endpoint { concurrency: 64, ..endpoint(&slow.url(0)) }).await;
+        let event = |index: usize| v1::Event {
+            owner: OWNER.into(),
+            ordering_key: (index % 64).to_string(),
+            ..noise(0, index % 64, index as u64 / 64, KIB)
+        };
+        let sent = async {
+            (
+                stage.server.emit_all((0..6_400).map(event)).await.len() as u64,
+                slow.reaches(6_400).await,
+            )
+        };
+        let rate = stage.measure(sent).await.rate;
+        self.report.row(
+            &[
+                "keys: 64 keys, concurrency 64, a 100 ms receiver",
+                &format!("{rate:.0} a second"),
+                "550 a second",
+            ],
+            rate >= 550.0,
+        );
+        stage.clear().await;
+    }
+
+    async fn sql(&mut self) {
+        let stage = self.stage(MANY_OWNERS).await;
+        let (mut connection, mut slowest) = (stage.server.database.connect().await, Duration::ZERO);
+        for index in 0..20 {
+            sleep(Duration::from_millis(1_100 + 7 * index as u64)).await;
+            let (event, began) = (noise(index, index, 0, KIB), Instant::now());
+            execute(
+                &mut connection,
+                &format!("SELECT hooklane.emit('{}', 'a', '{}')", event.owner, event.data_json),
+            )
+            .await;
+            slowest = slowest.max(stage.sink.reaches(index as u64 + 1).await - began);
+        }
+        self.under(
+            "sql: hooklane.emit to arrival on an idle server, the slowest of 20",
+            slowest.as_secs_f64() * 1e3,
+            100.0,
+            "ms",
+        );
+        stage.clear().await;
+    }
+
+    async fn bulk(&mut self) {
+        let mut stage = self.stage(MANY_OWNERS).await;
+        let id = stage.server.add_disabled(endpoint(&stage.sink.url(0))).await.id;
+        stage.server.emit_all(vec![event("order.created"); 100_000]).await;
+        stage.server.restart(Signal::SIGTERM).await;
+        let bulk = async {
+            let (mut api, began) = (stage.server.deliveries(), Instant::now());
+            let skipped = api
+                .skip_deliveries(v1::SkipDeliveriesRequest {
+                    endpoint_id: id.clone(),
+                    ..Default::default()
+                })
+                .await;
+            let replayed = api
+                .replay_deliveries(v1::ReplayDeliveriesRequest {
+                    endpoint_id: id.clone(),
+                    scope: 3,
+                    ..Default::default()
+                })
+                .await;
+            assert_eq!(
+                [skipped.unwrap().into_inner().count, replayed.unwrap().into_inner().count],
+                [100_000; 2]
+            );
+            began.elapsed().as_secs_f64()
+        };
+        let (seconds, latencies) = tokio::join!(bulk, stage.latencies());
+        let (p99, peak) =
+            (percentile(&latencies, 0.99) * 1e3, peak_megabytes(stage.server.process.pid()));
+        let measured = format!("{seconds:.1} s, {peak:.0} MB, other endpoints' p99 {p99:.0} ms");
+        self.report.row(
+            &["bulk: 100,000 skipped and then replayed", &measured, "p99 under 100 ms"],
+            p99 < 100.0,
+        );
+        stage.clear().await;
+    }
+
+    async fn hanging(&mut self) {
+        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
+            .and_then(|(_, hard)| {
+                nix::sys::resource::setrlimit(
+                    nix::sys::resource::Resource::RLIMIT_NOFILE,
+                    hard.min(10_240),
+                    hard,
+                )
+            })
+            .unwrap();
+        let (stage, (silent, _never)) = (self.stage(MANY_OWNERS).await, Receiver::hanging().await);
+        create(
+            &stage.server,
+            false,
+            (0..2_000).map(|_| v1::Endpoint { retry_policy: None, ..silent.endpoint() }),
+        )
+        .await;
+        stage.server.emit(["order.created"]).await;
+        // Long enough for all of them to time out and be tried again.
+        let mut latencies = Vec::new();
+        for _ in 0..3 {
+            latencies.extend(stage.latencies().await);
+        }
+        latencies.sort_by(f64::total_cmp);
+        assert_eq!(silent.count(), 4_000);
+        self.under(
+            "hanging: a healthy endpoint's p99 beside 2,000 that hang",
+            percentile(&latencies, 0.99) * 1e3,
+            50.0,
+            "ms",
+        );
+        stage.clear().await;
+    }
+
+    async fn flood(&mut self) {
+        let (stage, mut peaks) =
+            (self.stage(Shape { emitters: 1_000, ..MANY_OWNERS }).await, Vec::new());
+        stage.set_enabled(false).await;
+        for _ in 0..3 {
+            let end = Instant::now() + Duration::from_secs(5);
+            stage.emit(100, 2 * KIB, move |_| Instant::now() < end).await;
+            peaks.push(peak_megabytes(stage.server.process.pid()));
+        }
+        let measured = format!("{:.0}, {:.0} and {:.0} MB", peaks[0], peaks[1], peaks[2]);
+        self.report.row(
+            &[
+                "flood: 1,000 emitters of 200 KiB batches, peak after 5, 10 and 15 s",
+                &measured,
+                "flat",
+            ],
+            peaks[2] < 1.25 * peaks[0],
+        );
+        stage.clear().await;
+    }
+
+    async fn takeover(&mut self) {
+        let mut stage = self.stage(MANY_OWNERS).await;
+        let began = Instant::now();
+        stage.server.restart(Signal::SIGKILL).await;
+        stage.sink.reaches(stage.emit(1, KIB, |count| count < 1).await).await;
+        self.under(
+            "takeover: from kill -9 until another server delivers",
+            began.elapsed().as_secs_f64(),
+            15.0,
+            "s",
+        );
+        stage.clear().await;
+    }
+
+    async fn soak(&mut self) {
+        let (stage, mut minutes) =
+            (Stage::new(&self.postgres, MANY_OWNERS, &["--retention=1m"]).await, Vec::new());
+        for _ in 0..10 {
+            let (rate, pid) =
+                (stage.deliver_for(Duration::from_mins(1)).await.rate, stage.server.process.pid());
+            minutes.push([
+                rate,
+                resident_megabytes(pid),
+                descriptors(pid) as f64,
+                stage.server.database.count(TABLE_BYTES).await as f64 / 1e6,
+            ]);
+        }
+        for (index, name) in ["deliveries a second", "memory in MB", "descriptors", "tables in MB"]
+            .into_iter()
+            .enumerate()
+        {
+            let series: Vec<f64> = minutes.iter().map(|minute| minute[index]).collect();
+            let change = series[7..].iter().sum::<f64>() / series[4..7].iter().sum::<f64>();
+            let shown = series.iter().map(|it| format!("{it:.0}")).collect::<Vec<_>>().join(", ");
+            let level = if index == 0 { change > 0.85 } else { change < 1.15 };
+            self.report.row(
+                &[
+                    &format!("soak: {name} in each of 10 minutes, with one minute's retention"),
+                    &shown,
+                    "minutes 8-10 within 15% of 5-7",
+                ],
+                level,
+            );
+        }
+        stage.clear().await;
+    }
+}
+
+/// In milliseconds, the median of three.
+async fn timed(call: impl AsyncFn()) -> f64 {
+    let mut runs = Vec::new();
+    for _ in 0..3 {
+        let began = Instant::now();
+        call().await;
+        runs.push(began.elapsed().as_secs_f64() * 1e3);
+    }
+    median(runs, |it| *it)
+}
+
+/// Times the first page, and one from the middle of the log, of every kind of listing.
+async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, f64) {
+    let (api, endpoint) = (&stage.server, &stage.endpoints[0]);
+    let middle = api.database.count("SELECT (min(seq) + max(seq)) / 2 FROM hooklane.events").await;
+    let mut times = Vec::new();
+    macro_rules! time {
+        ($service:ident . $method:ident, $request:ident, $($fields:tt)*) => {
+            for page_token in [String::new(), format!("page_{middle:x}")] {
+                let request = v1::$request { page_token, $($fields)* ..Default::default() };
+                let name = format!("{} {}", stringify!($method), stringify!($($fields)*));
+                times.push((name, timed(async || drop(api.$service().$method(request.clone()).await.unwrap())).await));
+            }
+        };
+    }
+    let owner = || "owner-0".to_owned();
+    time!(endpoints.list_endpoints, ListEndpointsRequest, trouble_first: true,);
+    time!(deliveries.list_events, ListEventsRequest,);
+    time!(deliveries.list_events, ListEventsRequest, owner: owner(),);
+    time!(deliveries.list_events, ListEventsRequest, event_id: oldest.into(),);
+    time!(deliveries.list_events, ListEventsRequest, r#type: "order.rare".into(),);
+    time!(deliveries.list_events, ListEventsRequest, owner: owner(), r#type: "order.rare".into(),);
+    time!(deliveries.list_events, ListEventsRequest, subject: "orders/4711".into(),);
+    time!(deliveries.list_events, ListEventsRequest, query: "order 4711".into(),);
+    time!(deliveries.list_deliveries, ListDeliveriesRequest, event_id: oldest.into(),);
+    for state in 0..=4 {
+        time!(deliveries.list_deliveries, ListDeliveriesRequest, state,);
+        time!(deliveries.list_deliveries, ListDeliveriesRequest, state, owner: owner(),);
+        time!(deliveries.list_deliveries, ListDeliveriesRequest, state, endpoint_id: endpoint.clone(), oldest_first: true,);
+    }
+    for failures_only in [false, true] {
+        let all = v1::AttemptFilter { failures_only, ..Default::default() };
+        for filter in [
+            v1::AttemptFilter { owner: owner(), ..all.clone() },
+            v1::AttemptFilter { event_id: oldest.into(), ..all.clone() },
+            all,
+        ] {
+            time!(deliveries.list_attempts, ListAttemptsRequest, filter: Some(filter.clone()),);
+        }
+    }
+    let (name, slowest) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+    (name.split([':', ',']).next().unwrap().trim().into(), slowest)
+}
