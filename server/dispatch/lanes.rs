@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{clock, reads::Answer};
+use super::{clock, reads::{Answer, Loaded}};
 use crate::{
     model::{
         attempt::Tried,
@@ -103,11 +103,11 @@ impl Lanes {
     }
 
     /// A delivery that this server has committed. `direct` if it follows all that were announced.
-    pub fn queued(&mut self, Queued { endpoint, version, seq, event }: Queued, direct: bool) {
+    pub fn queued(&mut self, Queued { endpoint, version, seq, event_seq, event }: Queued, direct: bool) {
         let spare = AHEAD_BYTES.saturating_sub(self.ahead);
         let entry = self.wake(endpoint);
         if direct {
-            let waiting = Waiting::new(seq, &event.ordering_key, event.data.len());
+            let waiting = Waiting::new(seq, event_seq, &event.ordering_key, event.data.len());
             entry.lane.hand_over(version, waiting, event, spare);
         } else {
             entry.lane.notice(version);
@@ -142,8 +142,8 @@ impl Lanes {
             Answer::Found { scans, load } => {
                 scans.into_iter().for_each(|(range, found)| entry.lane.scanned(&range, found));
                 match load {
-                    Some(load) if load.events.is_empty() => entry.lane.discard(),
-                    Some(load) => entry.lane.loaded(load.version, load.events),
+                    Some(Loaded { version: Some(version), events }) => entry.lane.loaded(version, events),
+                    Some(Loaded { version: None, .. }) => entry.close(),
                     None => {}
                 }
             }

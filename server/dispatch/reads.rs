@@ -1,11 +1,11 @@
 //! Joins the reads of many lanes into one job.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
 use super::{clock, insist};
 use crate::{
-    model::lane::{Range, Read, Waiting},
-    store::{Loaded, Opened, Scanned, Store},
+    model::{event::Event, lane::{Load, Range, Read, Waiting}},
+    store::{Opened, Scanned, Store},
 };
 
 // A job is kept short, since the next lane's read waits for it.
@@ -17,8 +17,14 @@ const ROWS_PER_OPEN: usize = 10;
 pub enum Answer {
     /// None if the endpoint is gone.
     Opened(Option<Box<Opened>>),
-    /// The load is None if none was asked for.
     Found { scans: Vec<(Range, Vec<Waiting>)>, load: Option<Loaded> },
+}
+
+/// Events by the delivery that they were asked for.
+pub struct Loaded {
+    /// None if the endpoint is gone.
+    pub version: Option<i64>,
+    pub events: Vec<(i64, Arc<Event>)>,
 }
 
 pub fn next_batch(queue: &mut VecDeque<(i64, Read)>) -> Vec<(i64, Read)> {
@@ -29,30 +35,36 @@ pub fn next_batch(queue: &mut VecDeque<(i64, Read)>) -> Vec<(i64, Read)> {
     {
         rows += usize::from(read.open) * ROWS_PER_OPEN + read.loads.len();
         rows += read.scans.iter().map(|range| range.limit).sum::<usize>();
-        bytes += read.loads.iter().map(|(_, size)| size).sum::<usize>();
+        bytes += read.loads.iter().map(|load| load.size).sum::<usize>();
         batch.push((endpoint, read));
     }
     batch
 }
 
 pub async fn answer(store: &Store, server: i64, batch: Vec<(i64, Read)>) -> Vec<(i64, Answer)> {
-    let (mut opens, mut ranges, mut loads) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut opens, mut ranges, mut events, mut loading) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (endpoint, read) in &batch {
         opens.extend(read.open.then_some(*endpoint));
         ranges.extend(read.scans.iter().map(|range| (*endpoint, range)));
-        loads.extend(read.loads.iter().map(|(seq, _)| (*endpoint, *seq)));
+        events.extend(read.loads.iter().map(|load| load.event));
+        loading.extend(read.loads.first().map(|_| *endpoint));
     }
     let mut opened = insist(|| store.open_lanes(server, &opens)).await;
     let mut scanned = insist(|| store.scan_lanes(&ranges)).await.into_iter();
-    // Last, since the version that it returns is what lets requests start.
-    let mut loaded = insist(|| store.load_events(&loads)).await;
+    let events = insist(|| store.load_events(&events)).await;
+    // Last, since a version that is still current is what lets requests start.
+    let versions = insist(|| store.versions(&loading)).await;
 
     let answer = |(endpoint, read): (i64, Read)| {
         if read.open {
             return (endpoint, Answer::Opened(opened.remove(&endpoint).map(Box::new)));
         }
         let found = scanned.by_ref().map(|rows| rows.into_iter().map(waiting).collect());
-        let load = (!read.loads.is_empty()).then(|| loaded.remove(&endpoint).unwrap_or_default());
+        let event = |load: &Load| Some((load.delivery, events.get(&load.event)?.clone()));
+        let load = (!read.loads.is_empty()).then(|| Loaded {
+            version: versions.get(&endpoint).copied(),
+            events: read.loads.iter().filter_map(event).collect(),
+        });
         (endpoint, Answer::Found { scans: read.scans.into_iter().zip(found).collect(), load })
     };
     batch.into_iter().map(answer).collect()
@@ -64,6 +76,6 @@ fn waiting(row: Scanned) -> Waiting {
         failures: row.failures.cast_unsigned(),
         excused: row.excused,
         due: row.next_attempt_at.map(clock::to_instant),
-        ..Waiting::new(row.seq, &row.ordering_key, row.size as usize)
+        ..Waiting::new(row.seq, row.event_seq, &row.ordering_key, row.size as usize)
     }
 }

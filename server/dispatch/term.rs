@@ -28,7 +28,9 @@ const QUIET_POLL: Duration = Duration::from_millis(40);
 /// While work is coming from elsewhere: another server, or SQL.
 const BUSY_POLL: Duration = Duration::from_millis(5);
 const BUSY_FOR: Duration = Duration::from_secs(1);
-const OUTCOMES_PER_COMMIT: usize = 2_000;
+/// How many outcomes share a commit.
+const SMALL_COMMIT: usize = 32;
+const LARGE_COMMIT: usize = 1_000;
 const RENEWALS_PER_LEASE: u32 = 5;
 
 enum Done {
@@ -169,8 +171,7 @@ impl Term {
         if !self.recording && !self.outcomes.is_empty() {
             self.recording = true;
             let store = self.shared.store.clone();
-            let batch: Vec<_> =
-                self.outcomes.drain(..self.outcomes.len().min(OUTCOMES_PER_COMMIT)).collect();
+            let batch = self.next_outcomes();
             self.jobs.spawn(async move {
                 let versions = insist(|| store.record(server, &batch)).await;
                 Done::Recorded(batch, versions)
@@ -188,6 +189,18 @@ impl Term {
         if self.renewal.start(now, self.shared.lease / RENEWALS_PER_LEASE) {
             self.start_renewal(now);
         }
+    }
+
+    /// Takes at most half of what is in flight, so that one half is sent while the other commits.
+    /// Failures cost more to record, and a flood of them must not keep successes waiting.
+    fn next_outcomes(&mut self) -> Vec<Finished> {
+        let mut successes = (self.lanes.slots_taken() / 2).clamp(SMALL_COMMIT, LARGE_COMMIT);
+        let mut failures = SMALL_COMMIT;
+        let fits = |finished: &mut Finished| {
+            let room = if finished.is_success() { &mut successes } else { &mut failures };
+            room.checked_sub(1).map(|left| *room = left).is_some()
+        };
+        self.outcomes.extract_if(.., fits).collect()
     }
 
     fn start_poll(&mut self) {
@@ -311,7 +324,7 @@ impl Term {
                     self.poll.due = sent_at;
                 }
                 if held.len() > self.share {
-                    self.keep(held.iter().take(self.share).collect());
+                    self.keep(held.first(self.share));
                 }
             }
             Ok(None) => self.expires = sent_at,

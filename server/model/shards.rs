@@ -4,6 +4,15 @@
 pub struct Shards(u64);
 
 impl Shards {
+    /// From the `bigint` in which Postgres keeps them.
+    pub fn from_bits(bits: i64) -> Self {
+        Self(bits.cast_unsigned())
+    }
+
+    pub fn bits(self) -> i64 {
+        self.0.cast_signed()
+    }
+
     pub fn has(self, endpoint: i64) -> bool {
         self.0 >> endpoint.rem_euclid(64) & 1 == 1
     }
@@ -24,13 +33,8 @@ impl Shards {
         Self(self.0 & !other.0)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = i32> {
-        (0..64).filter(move |shard| self.has((*shard).into()))
-    }
-}
-
-impl FromIterator<i32> for Shards {
-    fn from_iter<I: IntoIterator<Item = i32>>(shards: I) -> Self {
-        Self(shards.into_iter().fold(0, |bits, shard| bits | 1 << shard.rem_euclid(64)))
+    /// The lowest so many.
+    pub fn first(self, count: usize) -> Self {
+        Self((0..64).map(|shard| self.0 & 1 << shard).filter(|bit| *bit != 0).take(count).sum())
     }
 }

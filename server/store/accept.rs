@@ -49,6 +49,7 @@ pub struct Queued {
     pub endpoint: i64,
     pub version: i64,
     pub seq: i64,
+    pub event_seq: i64,
     pub event: Arc<Event>,
 }
 
@@ -126,7 +127,8 @@ impl Store {
                 committed.top += 1;
                 if let Some(version) = version {
                     let (seq, event) = (committed.top, Arc::clone(event));
-                    committed.deliveries.push(Queued { endpoint, version, seq, event });
+                    let event_seq = base - all.len() as i64 + i64::from(number);
+                    committed.deliveries.push(Queued { endpoint, version, seq, event_seq, event });
                 }
             }
             let _ = self.commits.try_send(committed);

@@ -19,19 +19,13 @@ pub struct Opened {
 pub struct Scanned {
     range: i64,
     pub seq: i64,
+    pub event_seq: i64,
     pub ordering_key: String,
     pub size: i32,
     pub attempt_count: i32,
     pub failures: i32,
     pub excused: bool,
     pub next_attempt_at: Option<DateTime<Utc>>,
-}
-
-/// An endpoint's version, and the events of those of its deliveries that still wait.
-#[derive(Default)]
-pub struct Loaded {
-    pub version: i64,
-    pub events: Vec<(i64, Arc<Event>)>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -45,9 +39,7 @@ struct OpenRow {
 
 #[derive(sqlx::FromRow)]
 struct LoadRow {
-    endpoint: i64,
-    version: i64,
-    delivery: i64,
+    seq: i64,
     #[sqlx(flatten)]
     event: Event,
 }
@@ -60,7 +52,7 @@ impl Store {
         }
         let query = sqlx::query(
             "SELECT e.*, disabled_reason IS NULL
-                    AND hooklane.holder(num, held_by, (SELECT hooklane.holders())) IS NOT DISTINCT FROM $1 AS sendable
+                    AND hooklane.may_send($1, (SELECT shards FROM hooklane.servers WHERE id = $1), num, held_by) AS sendable
              FROM hooklane.endpoints e WHERE num = ANY ($2)",
         );
         let rows: Vec<OpenRow> = self.hot.all(query.bind(server).bind(endpoints)).await?;
@@ -80,7 +72,7 @@ impl Store {
         }
         // `= ANY` keeps the key in the sort order, which only the index by key can give.
         let query = sqlx::query(
-            "SELECT r.range, d.seq, d.ordering_key, d.size, d.attempt_count, d.failures, d.excused, d.next_attempt_at
+            "SELECT r.range, d.seq, d.event_seq, d.ordering_key, d.size, d.attempt_count, d.failures, d.excused, d.next_attempt_at
              FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
                   WITH ORDINALITY r(endpoint, key, after, upto, most, range)
              CROSS JOIN LATERAL (
@@ -111,30 +103,22 @@ impl Store {
         Ok(found)
     }
 
-    /// Takes pairs of endpoint and delivery. An endpoint none of whose deliveries wait is left out.
-    pub async fn load_events(&self, deliveries: &[(i64, i64)]) -> Result<HashMap<i64, Loaded>> {
-        let mut loaded: HashMap<i64, Loaded> = HashMap::new();
-        if deliveries.is_empty() {
-            return Ok(loaded);
+    /// Events by their number.
+    pub async fn load_events(&self, seqs: &[i64]) -> Result<HashMap<i64, Arc<Event>>> {
+        if seqs.is_empty() {
+            return Ok(HashMap::new());
         }
-        let query = sqlx::query(
-            "SELECT w.endpoint, w.delivery, (SELECT version FROM hooklane.endpoints WHERE num = w.endpoint), e.*
-             FROM unnest($1::bigint[], $2::bigint[]) w(endpoint, delivery)
-             CROSS JOIN LATERAL (
-                 SELECT * FROM hooklane.events WHERE seq = (
-                     SELECT event_seq FROM hooklane.deliveries
-                     WHERE endpoint = w.endpoint AND state = 1 AND seq = w.delivery
-                 ) LIMIT 1
-             ) e
-             WHERE (SELECT true FROM hooklane.endpoints WHERE num = w.endpoint)",
-        )
-        .bind(column(deliveries, |(endpoint, _)| *endpoint))
-        .bind(column(deliveries, |(_, seq)| *seq));
-        for row in self.hot.all::<LoadRow>(query).await? {
-            let lane = loaded.entry(row.endpoint).or_default();
-            lane.version = row.version;
-            lane.events.push((row.delivery, Arc::new(row.event)));
+        let query = sqlx::query("SELECT * FROM hooklane.events WHERE seq = ANY ($1)").bind(seqs);
+        let rows: Vec<LoadRow> = self.hot.all(query).await?;
+        Ok(rows.into_iter().map(|row| (row.seq, Arc::new(row.event))).collect())
+    }
+
+    /// Endpoints that have been deleted are left out.
+    pub async fn versions(&self, endpoints: &[i64]) -> Result<HashMap<i64, i64>> {
+        if endpoints.is_empty() {
+            return Ok(HashMap::new());
         }
-        Ok(loaded)
+        let query = sqlx::query("SELECT num, version FROM hooklane.endpoints WHERE num = ANY ($1)");
+        Ok(self.hot.all::<(i64, i64)>(query.bind(endpoints)).await?.into_iter().collect())
     }
 }

@@ -62,10 +62,10 @@ impl Store {
         .bind(hold.turn)
         .bind(hold.lease.as_secs_f64())
         .bind(hold.leaving)
-        .bind(hold.shards.iter().collect::<Vec<_>>())
+        .bind(hold.shards.bits())
         .bind(&hold.busy);
-        let held: Option<(Vec<i32>, i32)> = self.hot.optional(query).await?;
-        Ok(held.map(|(shards, share)| (shards.into_iter().collect(), share as usize)))
+        let held: Option<(i64, i32)> = self.hot.optional(query).await?;
+        Ok(held.map(|(shards, share)| (Shards::from_bits(shards), share as usize)))
     }
 
     pub async fn pulse(&self) -> Result<Pulse> {
@@ -74,7 +74,7 @@ impl Store {
                     (SELECT coalesce(max(version), 0) FROM hooklane.endpoints) AS version_top,
                     EXISTS (SELECT FROM hooklane.inbox WHERE num > (SELECT inbox_floor FROM hooklane.meta)) AS inbox_waits,
                     count(*) FILTER (WHERE NOT leaving) AS servers,
-                    EXISTS (SELECT FROM hooklane.shards WHERE holder IS NULL) AS has_free_shards,
+                    coalesce(bit_or(shards), 0) <> -1 AS has_free_shards,
                     coalesce(min(expires_at) < now(), false) AS has_expired_leases
              FROM hooklane.servers",
         );
@@ -98,13 +98,13 @@ impl Store {
              FROM (
                  SELECT endpoint, max(seq) AS seq FROM (
                      SELECT endpoint, seq FROM hooklane.deliveries
-                     WHERE state + 0 = 1 AND seq > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> '{}'))
+                     WHERE state + 0 = 1 AND seq > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> 0))
                      UNION ALL
                      SELECT num, 0 FROM hooklane.endpoints WHERE version > $2
                      UNION ALL
-                     SELECT endpoint, 0 FROM hooklane.lanes WHERE $4 <> '{}' AND backlogged AND endpoint % 64 = ANY ($4)
+                     SELECT endpoint, 0 FROM hooklane.lanes WHERE $4 <> 0 AND backlogged AND hooklane.in_shards(endpoint, $4)
                  ) news
-                 WHERE endpoint % 64 = ANY ($3) GROUP BY endpoint
+                 WHERE hooklane.in_shards(endpoint, $3) GROUP BY endpoint
              ) w
              CROSS JOIN LATERAL (
                  SELECT version, disabled_reason IS NULL AS enabled FROM hooklane.endpoints WHERE num = w.endpoint LIMIT 1
@@ -112,8 +112,8 @@ impl Store {
         )
         .bind(queue)
         .bind(version)
-        .bind(held.iter().collect::<Vec<_>>())
-        .bind(gained.iter().collect::<Vec<_>>());
+        .bind(held.bits())
+        .bind(gained.bits());
         self.hot.all(query).await
     }
 }

@@ -39,7 +39,7 @@ pub use self::{
     emit::EmitError,
     endpoints::{EndpointFilter, EndpointRow, InsertError},
     events::{EventFilter, EventRow},
-    lanes::{Loaded, Opened, Scanned},
+    lanes::{Opened, Scanned},
     lease::{Hold, Pulse, Woken},
     outcomes::Finished,
     tokens::TokenRow,

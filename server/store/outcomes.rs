@@ -1,5 +1,7 @@
 //! Writes attempts to the log, and their verdicts to the queue.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, Utc};
 
 use super::{AttemptRow, Result, State, Store, column};
@@ -16,6 +18,12 @@ pub struct Finished {
     pub probe_at: Option<DateTime<Utc>>,
 }
 
+impl Finished {
+    pub fn is_success(&self) -> bool {
+        self.judgement.verdict == Verdict::Delivered
+    }
+}
+
 impl Tried {
     fn micros(&self) -> i64 {
         self.duration.as_micros() as i64
@@ -30,6 +38,42 @@ impl Store {
     /// Returns each outcome's endpoint version, or None where the outcome was refused because the
     /// endpoint is gone or no longer this server's. It is safe to repeat.
     pub async fn record(&self, server: i64, all: &[Finished]) -> Result<Vec<Option<i64>>> {
+        let successes: Vec<&Finished> = all.iter().filter(|it| it.is_success()).collect();
+        let recorded = self.record_successes(server, &successes).await?;
+        let rest: Vec<&Finished> = all.iter().filter(|it| !recorded.contains(&it.seq)).collect();
+        let mut versions = self.record_any(server, &rest).await?.into_iter();
+        let version = |it: &Finished| match recorded.contains(&it.seq) {
+            true => Some(it.judgement.version),
+            false => versions.next().flatten(),
+        };
+        Ok(all.iter().map(version).collect())
+    }
+
+    async fn record_successes(&self, server: i64, all: &[&Finished]) -> Result<HashSet<i64>> {
+        if all.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let query = sqlx::query(
+            "SELECT ARRAY(SELECT hooklane.record_successes($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11))",
+        )
+        .bind(server)
+        .bind(column(all, |it| it.endpoint))
+        .bind(column(all, |it| it.judgement.version))
+        .bind(column(all, |it| it.seq))
+        .bind(column(all, |it| it.number))
+        .bind(column(all, |it| &it.tried.event_id))
+        .bind(column(all, |it| &it.tried.event_type))
+        .bind(column(all, |it| &*it.tried.url))
+        .bind(column(all, |it| it.tried.started_at))
+        .bind(column(all, |it| it.tried.micros()))
+        .bind(column(all, |it| it.tried.status()));
+        Ok(self.hot.value::<Vec<i64>>(query).await?.into_iter().collect())
+    }
+
+    async fn record_any(&self, server: i64, all: &[&Finished]) -> Result<Vec<Option<i64>>> {
+        if all.is_empty() {
+            return Ok(Vec::new());
+        }
         let state = |verdict| match verdict {
             Verdict::Delivered => State::Delivered,
             Verdict::GiveUp => State::Failed,

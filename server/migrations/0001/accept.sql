@@ -76,10 +76,14 @@ BEGIN
     previous := nextval('hooklane.queue_counter') - 1;
     base := greatest(previous + 1, hooklane.now_seq()) + cardinality(ids);
 
+    -- Unnesting in the select list copies nothing to a tuplestore.
     WITH fan AS MATERIALIZED (
         SELECT *, row_number() OVER (ORDER BY n) AS k FROM (
             SELECT i.n, i.owner, i.key, octet_length(i.data) AS size, e.num, e.version
-            FROM unnest(verdicts, owners, types, keys, datas) WITH ORDINALITY i(verdict, owner, type, key, data, n)
+            FROM (
+                SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict, unnest(owners) AS owner,
+                       unnest(types) AS type, unnest(keys) AS key, unnest(datas) AS data
+            ) i
             CROSS JOIN LATERAL (
                 SELECT num, CASE WHEN disabled_reason IS NULL THEN version END AS version
                 FROM hooklane.endpoints
@@ -103,8 +107,11 @@ BEGIN
 
     INSERT INTO hooklane.events (seq, time, owner, id, type, subject, source, ordering_key, traceparent, data)
     SELECT base - cardinality(ids) + n, time, owner, id, type, subject, source, key, traceparent, data
-    FROM unnest(verdicts, times, owners, ids, types, subjects, sources, keys, traceparents, datas)
-         WITH ORDINALITY i(verdict, time, owner, id, type, subject, source, key, traceparent, data, n)
+    FROM (
+        SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict, unnest(times) AS time,
+               unnest(owners) AS owner, unnest(ids) AS id, unnest(types) AS type, unnest(subjects) AS subject,
+               unnest(sources) AS source, unnest(keys) AS key, unnest(traceparents) AS traceparent, unnest(datas) AS data
+    ) i
     WHERE verdict = 0;
 
     PERFORM setval('hooklane.queue_counter', base + cardinality(queued_events));

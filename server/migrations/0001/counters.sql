@@ -22,6 +22,9 @@ BEGIN
     RETURN hooklane.draw('hooklane.log_counter', 1) + 1;
 END $$;
 
+CREATE FUNCTION hooklane.in_shards(endpoint bigint, shards bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN (shards >> (endpoint % 64)::integer) & 1 = 1;
+
 -- The newest committed number of each counter.
 CREATE FUNCTION hooklane.queue_top() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN

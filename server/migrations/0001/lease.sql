@@ -4,7 +4,6 @@ CREATE FUNCTION hooklane.release(gone bigint[]) RETURNS void LANGUAGE plpgsql AS
 BEGIN
     PERFORM hooklane.lock_log();
     DELETE FROM hooklane.servers WHERE id = ANY (gone);
-    UPDATE hooklane.shards SET holder = NULL WHERE holder = ANY (gone);
     UPDATE hooklane.endpoints SET held_by = NULL, version = hooklane.next_log_seq()
     WHERE held_by IS NOT NULL AND held_by = ANY (gone);
 END $$;
@@ -14,11 +13,12 @@ END $$;
 --
 -- `this_turn` rises with every call, so a call that was given up and runs late does nothing.
 CREATE FUNCTION hooklane.hold(
-    server bigint, this_turn bigint, lease_seconds float8, is_leaving boolean, keep integer[], busy bigint[],
-    OUT held integer[], OUT share integer
+    server bigint, this_turn bigint, lease_seconds float8, is_leaving boolean, keep bigint, busy bigint[],
+    OUT held bigint, OUT share integer
 ) LANGUAGE plpgsql AS $$
 DECLARE
     expired bigint[];
+    others bigint;
 BEGIN
     PERFORM hooklane.lock_log();
     UPDATE hooklane.servers
@@ -37,12 +37,13 @@ BEGIN
     -- The new version wakes the lane on the shard's holder.
     UPDATE hooklane.endpoints SET held_by = NULL, version = hooklane.next_log_seq()
     WHERE held_by = server AND num <> ALL (busy);
-    UPDATE hooklane.shards SET holder = NULL WHERE holder = server AND shard <> ALL (keep);
 
-    SELECT CASE WHEN is_leaving THEN 0 ELSE ceil(64.0 / count(*)) END INTO share
-    FROM hooklane.servers WHERE NOT leaving OR id = server;
-    UPDATE hooklane.shards SET holder = server WHERE shard = ANY (ARRAY(
-        SELECT shard FROM hooklane.shards WHERE holder IS NULL
-        ORDER BY shard LIMIT greatest(share - cardinality(keep), 0)));
-    held := ARRAY(SELECT shard FROM hooklane.shards WHERE holder = server);
+    SELECT CASE WHEN is_leaving THEN 0 ELSE ceil(64.0 / count(*) FILTER (WHERE NOT leaving OR id = server)) END,
+           coalesce(bit_or(shards) FILTER (WHERE id <> server), 0)
+    INTO share, others FROM hooklane.servers;
+    SELECT keep | coalesce(bit_or(1::bigint << shard), 0) INTO held FROM (
+        SELECT shard FROM generate_series(0, 63) shard WHERE NOT hooklane.in_shards(shard, keep | others)
+        LIMIT greatest(share - bit_count(keep::bit(64)), 0)
+    ) free;
+    UPDATE hooklane.servers SET shards = held WHERE id = server AND shards <> held;
 END $$;

@@ -1,11 +1,42 @@
--- The server that may send to an endpoint.
-CREATE FUNCTION hooklane.holders() RETURNS bigint[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT holder FROM hooklane.shards ORDER BY shard);
-END $$;
+-- Whether a server, which holds these shards, may send to an endpoint.
+CREATE FUNCTION hooklane.may_send(server bigint, shards bigint, endpoint bigint, held_by bigint) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN coalesce(held_by = server, hooklane.in_shards(endpoint, shards), false);
 
-CREATE FUNCTION hooklane.holder(num bigint, held_by bigint, holders bigint[]) RETURNS bigint
-LANGUAGE sql IMMUTABLE RETURN coalesce(held_by, holders[num % 64 + 1]);
+-- Commits the outcomes that are nearly all there are: successes of healthy endpoints that have not
+-- changed. Returns the deliveries that were such, and leaves the rest to `record`.
+--
+-- One endpoint in strict order waits for this once an event, and most of that wait is the statement's
+-- start-up. So it is kept small, and unnests in the select list, which needs no tuplestore.
+CREATE FUNCTION hooklane.record_successes(
+    server bigint, endpoints bigint[], versions bigint[], seqs bigint[], numbers integer[],
+    event_ids text[], event_types text[], urls text[], starts timestamptz[], durations bigint[], statuses smallint[]
+) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+DECLARE
+    -- An assignment, unlike PERFORM, starts no executor.
+    locked boolean := hooklane.lock_log() IS NULL;
+    base bigint := hooklane.draw('hooklane.log_counter', cardinality(seqs));
+BEGIN
+    RETURN QUERY WITH delivered AS (
+        UPDATE hooklane.deliveries d
+        SET state = 2, attempt_count = o.number, finished_seq = o.log_seq, next_attempt_at = NULL
+        FROM (
+            SELECT generate_series(base + 1, base + cardinality(seqs)) AS log_seq, unnest(endpoints) AS endpoint,
+                   unnest(versions) AS version, unnest(seqs) AS seq, unnest(numbers) AS number,
+                   unnest(event_ids) AS event_id, unnest(event_types) AS event_type, unnest(urls) AS url,
+                   unnest(starts) AS started_at, unnest(durations) AS duration_us, unnest(statuses) AS status
+        ) o
+        WHERE d.endpoint = (
+                  SELECT num FROM hooklane.endpoints
+                  WHERE num = o.endpoint AND version + 0 = o.version AND last_error = ''
+                    AND hooklane.may_send(server, (SELECT shards FROM hooklane.servers WHERE id = server), num, held_by))
+          AND d.state = 1 AND d.seq = o.seq
+        RETURNING o.*, d.owner
+    )
+    INSERT INTO hooklane.attempts (seq, endpoint, delivery, started_at, duration_us, number, status,
+                                   success, finishes, owner, event_id, event_type, url, error, response)
+    SELECT log_seq, endpoint, seq, started_at, duration_us, number, status, true, true, owner, event_id, event_type, url, '', ''
+    FROM delivered RETURNING delivery;
+END $$;
 
 -- Applies one outcome to its endpoint's health, raises the alerts, and returns the version.
 CREATE FUNCTION hooklane.note_health(
@@ -49,7 +80,7 @@ BEGIN
     RETURN e.version;
 END $$;
 
--- Commits the outcomes of many lanes. Returns each one's endpoint version, or NULL where the
+-- Commits any outcomes. Returns each one's endpoint version, or NULL where the
 -- endpoint is gone or no longer this server's; those outcomes change nothing.
 --
 -- It is safe to repeat: an outcome applies only while its delivery has one attempt fewer. A failure
@@ -63,14 +94,14 @@ CREATE FUNCTION hooklane.record(
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     base bigint;
-    holders bigint[];
+    held bigint;
     current_versions bigint[];
     notable integer[];
     i integer;
 BEGIN
     PERFORM hooklane.lock_log();
     base := hooklane.draw('hooklane.log_counter', cardinality(seqs));
-    holders := hooklane.holders();
+    SELECT shards INTO held FROM hooklane.servers WHERE id = server;
 
     -- The lateral joins and the update by ctid leave the planner no choice, so a plan made while
     -- the tables were empty stays good. The log lock keeps every other update off these rows.
@@ -84,7 +115,7 @@ BEGIN
         LEFT JOIN LATERAL (
             SELECT owner, version, consecutive_failures > 0 OR last_error <> '' AS troubled
             FROM hooklane.endpoints
-            WHERE num = o.endpoint AND hooklane.holder(num, held_by, holders) = server LIMIT 1
+            WHERE num = o.endpoint AND hooklane.may_send(server, held, num, held_by) LIMIT 1
         ) e ON true
         LEFT JOIN LATERAL (
             SELECT ctid, state FROM hooklane.deliveries

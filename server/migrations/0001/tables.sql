@@ -28,15 +28,10 @@ CREATE TABLE hooklane.servers (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     expires_at timestamptz NOT NULL,
     turn bigint NOT NULL DEFAULT 0,
+    -- Bit n is set if it sends for shard n, which is the endpoints whose `num % 64` is n.
+    shards bigint NOT NULL DEFAULT 0,
     leaving boolean NOT NULL DEFAULT false
 );
-
--- Endpoint n belongs to shard n % 64, and is sent to by the server that holds that shard.
-CREATE TABLE hooklane.shards (
-    shard integer PRIMARY KEY,
-    holder bigint
-);
-INSERT INTO hooklane.shards SELECT generate_series(0, 63);
 
 CREATE TABLE hooklane.endpoints (
     num bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

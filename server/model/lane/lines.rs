@@ -24,6 +24,7 @@ const EVENT_OVERHEAD: usize = 512;
 #[derive(Debug, Clone, Default)]
 pub struct Waiting {
     pub seq: i64,
+    pub event: i64,
     pub key: Option<Arc<str>>,
     pub size: usize,
     pub attempts: i32,
@@ -32,6 +33,14 @@ pub struct Waiting {
     pub due: Option<Instant>,
     /// How many successes the lane had seen when this was first sent.
     pub successes_before: Option<u64>,
+}
+
+/// An event that a delivery needs.
+#[derive(Debug, Clone, Copy)]
+pub struct Load {
+    pub delivery: i64,
+    pub event: i64,
+    pub size: usize,
 }
 
 /// Up to `limit` waiting deliveries after `after`, in order.
@@ -103,8 +112,8 @@ pub struct Lines<E> {
 
 impl Waiting {
     /// One that has not been tried. An empty key is none.
-    pub fn new(seq: i64, key: &str, size: usize) -> Self {
-        Self { seq, key: (!key.is_empty()).then(|| key.into()), size, ..Self::default() }
+    pub fn new(seq: i64, event: i64, key: &str, size: usize) -> Self {
+        Self { seq, event, key: (!key.is_empty()).then(|| key.into()), size, ..Self::default() }
     }
 }
 
@@ -267,7 +276,7 @@ impl<E> Lines<E> {
         heads: impl Iterator<Item = &'a Key>,
         window: usize,
         mut spare: usize,
-    ) -> Vec<(i64, usize)> {
+    ) -> Vec<Load> {
         let mut loads = Vec::new();
         for key in heads {
             let Some(line) = self.lines.get_mut(key) else { continue };
@@ -282,7 +291,8 @@ impl<E> Lines<E> {
                 self.bytes -= item.unload();
                 item.counted = true;
                 self.loading.insert(item.waiting.seq, key.clone());
-                loads.push((item.waiting.seq, item.waiting.size));
+                let Waiting { seq: delivery, event, size, .. } = item.waiting;
+                loads.push(Load { delivery, event, size });
             }
         }
         loads

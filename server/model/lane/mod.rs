@@ -24,7 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use self::lines::{Range, Waiting};
+pub use self::lines::{Load, Range, Waiting};
 use self::{
     health::Health,
     lines::{Key, Lines},
@@ -63,8 +63,7 @@ pub struct Read {
     /// The endpoint itself. Nothing else is asked for along with it.
     pub open: bool,
     pub scans: Vec<Range>,
-    /// Deliveries whose events are needed, each with its size.
-    pub loads: Vec<(i64, usize)>,
+    pub loads: Vec<Load>,
 }
 
 pub struct Start<E> {
@@ -232,7 +231,7 @@ impl<E> Lane<E> {
         self.lines.scanned(range, found, &self.finished_meanwhile);
     }
 
-    /// Takes the events of a load. One that is missing has left the queue.
+    /// Takes the events of a load. If one is missing, its delivery has been erased.
     pub fn loaded(&mut self, version: i64, events: impl IntoIterator<Item = (i64, E)>) {
         if self.confirm(version) && !self.lines.loaded(events) {
             self.discard();

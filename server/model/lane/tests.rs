@@ -188,7 +188,7 @@ impl World {
             (range, found)
         };
         let waiting =
-            read.loads.iter().map(|load| load.0).filter(|seq| self.queue.contains_key(seq));
+            read.loads.iter().map(|load| load.delivery);
         let loads = (!read.loads.is_empty()).then(|| (self.rules.version, waiting.collect()));
         Job::Answer(
             read.open.then(|| self.rules.clone()),
