@@ -28,6 +28,9 @@ use crate::{
     store::{Key, Store, schema::Schema},
 };
 
+/// Each name that is being looked up holds a thread, for as long as its name server stays silent.
+const LOOKUPS: usize = 4_096;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -35,8 +38,13 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     // The server's share of the work is less than Postgres's, and threads that have too little to
     // do spend it waking each other.
-    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
-    let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let threads =
+        std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(LOOKUPS)
+        .enable_all()
+        .build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli));
         // A look-up that hangs may still hold a thread.

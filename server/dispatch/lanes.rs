@@ -9,12 +9,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{clock, reads::{Answer, Loaded}};
+use super::{
+    clock,
+    reads::{Answer, Loaded},
+};
 use crate::{
     model::{
         attempt::Tried,
         event::Event,
-        lane::{Lane, Read, Room, Rules, Start, Waiting},
+        lane::{Lane, Read, Room, Rules, Start, Usage, Waiting},
         retry::{Outcome, RetryPolicy},
         shards::Shards,
         slots::Slots,
@@ -40,7 +43,7 @@ struct Entry {
     /// The owner and the destination, once the endpoint has been read.
     opened: Option<(Arc<str>, Arc<Destination>)>,
     /// What `slots` and `ahead` count for this lane.
-    counted: Room,
+    counted: Usage,
     timer: Option<Instant>,
     marked: bool,
     waits_for_slots: bool,
@@ -103,7 +106,11 @@ impl Lanes {
     }
 
     /// A delivery that this server has committed. `direct` if it follows all that were announced.
-    pub fn queued(&mut self, Queued { endpoint, version, seq, event_seq, event }: Queued, direct: bool) {
+    pub fn queued(
+        &mut self,
+        Queued { endpoint, version, seq, event_seq, event }: Queued,
+        direct: bool,
+    ) {
         let spare = AHEAD_BYTES.saturating_sub(self.ahead);
         let entry = self.wake(endpoint);
         if direct {
@@ -142,7 +149,9 @@ impl Lanes {
             Answer::Found { scans, load } => {
                 scans.into_iter().for_each(|(range, found)| entry.lane.scanned(&range, found));
                 match load {
-                    Some(Loaded { version: Some(version), events }) => entry.lane.loaded(version, events),
+                    Some(Loaded { version: Some(version), events }) => {
+                        entry.lane.loaded(version, events)
+                    }
                     Some(Loaded { version: None, .. }) => entry.close(),
                     None => {}
                 }
@@ -217,6 +226,7 @@ impl Lanes {
             let free = owner.as_ref().map_or(0, |owner| self.slots.free_for(owner));
             let room = Room {
                 slots: granted.unwrap_or(0).max(free),
+                reserved: self.slots.reserved(),
                 bytes: AHEAD_BYTES.saturating_sub(self.ahead),
             };
             let step = entry.lane.advance(now, room);
@@ -278,7 +288,7 @@ impl Entry {
         Self {
             lane: Lane::new(),
             opened: None,
-            counted: Room { slots: 0, bytes: 0 },
+            counted: Usage::default(),
             timer: None,
             marked: false,
             waits_for_slots: false,

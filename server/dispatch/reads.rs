@@ -4,7 +4,10 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{clock, insist};
 use crate::{
-    model::{event::Event, lane::{Load, Range, Read, Waiting}},
+    model::{
+        event::Event,
+        lane::{Load, Range, Read, Waiting},
+    },
     store::{Opened, Scanned, Store},
 };
 
@@ -17,7 +20,10 @@ const ROWS_PER_OPEN: usize = 10;
 pub enum Answer {
     /// None if the endpoint is gone.
     Opened(Option<Box<Opened>>),
-    Found { scans: Vec<(Range, Vec<Waiting>)>, load: Option<Loaded> },
+    Found {
+        scans: Vec<(Range, Vec<Waiting>)>,
+        load: Option<Loaded>,
+    },
 }
 
 /// Events by the delivery that they were asked for.
@@ -42,7 +48,8 @@ pub fn next_batch(queue: &mut VecDeque<(i64, Read)>) -> Vec<(i64, Read)> {
 }
 
 pub async fn answer(store: &Store, server: i64, batch: Vec<(i64, Read)>) -> Vec<(i64, Answer)> {
-    let (mut opens, mut ranges, mut events, mut loading) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut opens, mut ranges, mut events, mut loading) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (endpoint, read) in &batch {
         opens.extend(read.open.then_some(*endpoint));
         ranges.extend(read.scans.iter().map(|range| (*endpoint, range)));

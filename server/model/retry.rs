@@ -107,12 +107,13 @@ impl RetryPolicy {
 
         let exhausted = failures.of_delivery >= self.attempts()
             || (self.stop_on_client_error && outcome.is_client_error());
-        let probes_exhausted = failures.probing && failures.of_endpoint >= self.attempts();
+        let hopeless =
+            if failures.probing { failures.of_endpoint >= self.attempts() } else { exhausted };
         if self.continue_when_exhausted {
             if exhausted {
                 return Verdict::GiveUp;
             }
-        } else if !failures.spared && (exhausted || probes_exhausted) {
+        } else if !failures.spared && hopeless {
             return Verdict::Disable(DisabledReason::RetriesExhausted);
         }
         let step = if exhausted { u32::MAX } else { failures.of_delivery };

@@ -42,6 +42,11 @@ impl Slots {
         self.taken
     }
 
+    /// The last slots are kept for lanes that have none, so that a few wide ones cannot take them all.
+    pub fn reserved(&self) -> usize {
+        self.capacity / 8
+    }
+
     /// The slots that a lane may take without passing one that waits.
     pub fn free_for(&self, owner: &str) -> usize {
         match self.owners.get(owner) {

@@ -31,8 +31,8 @@ pub struct Receipt {
 
 pub enum Answer {
     Stored(Vec<Receipt>),
-    /// The event at this index has the id of one with other content.
-    Conflict(usize),
+    /// The events at these indexes have the ids of others with other content.
+    Conflict(Vec<usize>),
     BehindInbox,
 }
 
@@ -138,10 +138,12 @@ impl Store {
         let answer = |request: &&Request| {
             let (verdicts, receipts): (Vec<_>, _) =
                 results.by_ref().take(request.events.len()).unzip();
-            match verdicts.iter().position(|verdict| *verdict == 2) {
+            let conflicts: Vec<usize> =
+                (0..verdicts.len()).filter(|index| verdicts[*index] == 2).collect();
+            match conflicts.is_empty() {
                 _ if verdicts.contains(&3) => Answer::BehindInbox,
-                Some(index) => Answer::Conflict(index),
-                None => Answer::Stored(receipts),
+                false => Answer::Conflict(conflicts),
+                true => Answer::Stored(receipts),
             }
         };
         Ok(requests.iter().map(answer).collect())

@@ -1,6 +1,6 @@
 //! Replays and skips many deliveries, a thousand to a commit so that other work goes on between.
 
-use super::{Result, State, Store, connections::Query};
+use super::{Result, State, Store};
 use crate::model::pattern::Patterns;
 
 /// The queue numbers from `start` up to but not including `end`.
@@ -42,12 +42,16 @@ impl Store {
                 ) later ON true
             ) judged";
         let states: Vec<i16> = states.iter().map(|state| *state as i16).collect();
-        let mut walk = self.walk(endpoint, span).await?;
-        let mut count = 0;
-        while let Some(seqs) = walk.next(self, walk.query(sql).bind(&states)).await? {
-            let skip_write = dry_run || seqs.is_empty();
-            count +=
-                if skip_write { seqs.len() } else { self.requeue(endpoint, &seqs).await?.len() };
+        let (Span { start, end }, mut count) = (self.so_far(span).await?, 0);
+        let mut after = start - 1;
+        let batch =
+            |after: i64| sqlx::query(sql).bind(endpoint).bind(after).bind(end).bind(&states);
+        while let (Some(last), seqs) = self.api.one::<Batch>(batch(after)).await? {
+            after = last;
+            count += match seqs {
+                Some(seqs) if !dry_run => self.requeue(endpoint, &seqs, true).await?.len(),
+                seqs => seqs.unwrap_or_default().len(),
+            };
         }
         Ok(count as i64)
     }
@@ -60,43 +64,34 @@ impl Store {
         span: Span,
         dry_run: bool,
     ) -> Result<i64> {
+        // Newest first, so that a head in backoff holds the others back until they are skipped.
         let sql = "
-            SELECT max(seq), array_agg(seq) FILTER (WHERE (
+            SELECT min(seq), array_agg(seq) FILTER (WHERE (
                        SELECT type ^@ ANY ($4) OR type = ANY ($5) FROM hooklane.events WHERE seq = d.event_seq))
             FROM (SELECT seq, event_seq FROM hooklane.deliveries
-                  WHERE endpoint = $1 AND state = 1 AND seq > $2 AND seq < $3 ORDER BY seq LIMIT 1000) d";
-        let mut walk = self.walk(endpoint, span).await?;
-        let mut count = 0;
-        let query = |walk: &Walk| walk.query(sql).bind(types.prefixes()).bind(types.as_slice());
-        while let Some(seqs) = walk.next(self, query(&walk)).await? {
-            let skip_write = dry_run || seqs.is_empty();
-            count +=
-                if skip_write { seqs.len() as i64 } else { self.skip(endpoint, &seqs).await? };
+                  WHERE endpoint = $1 AND state = 1 AND seq >= $2 AND seq < $3 ORDER BY seq DESC LIMIT 1000) d";
+        let (Span { start, mut end }, mut count) = (self.so_far(span).await?, 0);
+        let batch = |end: i64| {
+            sqlx::query(sql)
+                .bind(endpoint)
+                .bind(start)
+                .bind(end)
+                .bind(types.prefixes())
+                .bind(types.as_slice())
+        };
+        while let (Some(last), seqs) = self.api.one::<Batch>(batch(end)).await? {
+            end = last;
+            count += match seqs {
+                Some(seqs) if !dry_run => self.skip(endpoint, &seqs).await?,
+                seqs => seqs.unwrap_or_default().len() as i64,
+            };
         }
         Ok(count)
     }
 
-    /// A walk ends at what is queued now, whatever it or others add on the way.
-    async fn walk(&self, endpoint: i64, span: Span) -> Result<Walk> {
+    /// A span ends at what is queued now, whatever is added while it is walked.
+    async fn so_far(&self, span: Span) -> Result<Span> {
         let top: i64 = self.api.value(sqlx::query("SELECT hooklane.queue_top()")).await?;
-        Ok(Walk { endpoint, after: span.start - 1, end: span.end.min(top + 1) })
-    }
-}
-
-struct Walk {
-    endpoint: i64,
-    after: i64,
-    end: i64,
-}
-
-impl Walk {
-    fn query(&self, sql: &'static str) -> Query<'static> {
-        sqlx::query(sql).bind(self.endpoint).bind(self.after).bind(self.end)
-    }
-
-    async fn next(&mut self, store: &Store, query: Query<'_>) -> Result<Option<Vec<i64>>> {
-        let (Some(last), seqs): Batch = store.api.one(query).await? else { return Ok(None) };
-        self.after = last;
-        Ok(Some(seqs.unwrap_or_default()))
+        Ok(Span { end: span.end.min(top + 1), ..span })
     }
 }

@@ -24,10 +24,10 @@ const DEADLINE: Duration = Duration::from_secs(7);
 /// Postgres keeps a plan until the next ANALYZE, however much its tables have grown.
 const PLAN_LIFE: Duration = Duration::from_secs(2);
 
-/// The database may be the application's, with any defaults. Every query here is meant to walk an
+/// The database may be the application's, with any defaults, which may also change later. Every query here is meant to walk an
 /// index, whatever the statistics say, and to see what was committed before it took its lock.
 const SESSION: &str = "
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false);
     SET default_transaction_isolation = 'read committed';
     SET search_path = pg_catalog, pg_temp;
     SET statement_timeout = '8s';
@@ -81,12 +81,17 @@ impl Connections {
         }
     }
 
+    /// It changes when a connection has broken, as all do in a crash or a failover.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
+    }
+
     pub async fn rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
         let late = || StoreError::Unavailable(format!("no answer in {} s", DEADLINE.as_secs()));
         let deadline = tokio::time::Instant::now() + DEADLINE;
         let _permit =
             tokio::time::timeout_at(deadline, self.permits.acquire()).await.map_err(|_| late())?;
-        let generation = self.generation.load(Ordering::Relaxed);
+        let generation = self.generation();
 
         let result = tokio::time::timeout_at(deadline, async {
             let mut pooled = self.take(generation).await.map_err(unavailable)?;
@@ -140,7 +145,8 @@ impl Connections {
         if pooled.planned.elapsed() > PLAN_LIFE {
             // This also finds a connection that was closed while it lay idle, before it is relied on.
             if sqlx::raw_sql("DISCARD PLANS").execute(&mut pooled.connection).await.is_err() {
-                return self.connect(generation).await;
+                self.generation.fetch_max(generation + 1, Ordering::Relaxed);
+                return self.connect(generation + 1).await;
             }
             pooled.planned = Instant::now();
         }

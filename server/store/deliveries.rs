@@ -148,10 +148,21 @@ impl Store {
         self.api.value(sqlx::query("SELECT hooklane.skip($1, $2)").bind(endpoint).bind(seqs)).await
     }
 
-    /// Queues finished deliveries again, and returns the new ones.
-    pub async fn requeue(&self, endpoint: i64, seqs: &[i64]) -> Result<Vec<i64>> {
+    /// Queues finished deliveries again, and returns the new ones. With `only_latest` it passes over
+    /// those that have been queued again already.
+    pub async fn requeue(
+        &self,
+        endpoint: i64,
+        seqs: &[i64],
+        only_latest: bool,
+    ) -> Result<Vec<i64>> {
         self.api
-            .value(sqlx::query("SELECT hooklane.requeue($1, $2)").bind(endpoint).bind(seqs))
+            .value(
+                sqlx::query("SELECT hooklane.requeue($1, $2, $3)")
+                    .bind(endpoint)
+                    .bind(seqs)
+                    .bind(only_latest),
+            )
             .await
     }
 }

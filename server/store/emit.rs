@@ -5,6 +5,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
@@ -67,14 +68,23 @@ impl Store {
     ) -> Result<Vec<Receipt>, EmitError> {
         let mut patient = false;
         loop {
-            let events = distinct.iter().map(|index| events[*index].clone()).collect();
+            let request = Request {
+                events: distinct.iter().map(|index| events[*index].clone()).collect(),
+                patient,
+            };
             let (reply, answer) = oneshot::channel();
-            let submission = Submission { request: Request { events, patient }, reply };
+            let submission = Submission { request, reply };
             self.submissions.try_send(submission).map_err(|_| EmitError::Overloaded)?;
             match answer.await.map_err(|_| EmitError::Overloaded)? {
                 Ok(Answer::Stored(receipts)) => return Ok(receipts),
-                Ok(Answer::Conflict(index)) => return Err(EmitError::Conflict(distinct[index])),
-                Ok(Answer::BehindInbox) => self.drain_inbox().await?,
+                Ok(Answer::Conflict(indexes)) => {
+                    return Err(EmitError::Conflict(distinct[indexes[0]]));
+                }
+                Ok(Answer::BehindInbox) => {
+                    let owners: HashSet<&str> =
+                        events.iter().map(|new| &*new.event.owner).collect();
+                    try_join_all(owners.into_iter().map(|owner| self.drain_inbox(owner))).await?;
+                }
                 Err(StoreError::Refused { code, .. }) if code == TOO_MANY_DELIVERIES => {
                     return Err(EmitError::TooManyDeliveries);
                 }

@@ -1,6 +1,7 @@
 //! Removes the rows of deleted endpoints, and all that names an owner.
 
 use super::{Result, Store};
+use crate::model::event::SYSTEM_OWNER;
 
 impl Store {
     /// Removes what deleted endpoints have left behind: one owner's, or with `""` everyone's.
@@ -47,7 +48,7 @@ impl Store {
         self.api
             .run(sqlx::query("DELETE FROM hooklane.tokens WHERE owner = $1").bind(owner))
             .await?;
-        self.drain_inbox().await?;
+        self.drain_inbox(owner).await?;
 
         let endpoints = "SELECT hooklane.delete_endpoints(
                              ARRAY(SELECT num FROM hooklane.endpoints WHERE owner = $1 LIMIT 1000), true)";
@@ -73,7 +74,7 @@ impl Store {
             (after, event_count) = (last, event_count + removed);
         }
 
-        self.drain_inbox().await?;
+        self.drain_inbox(SYSTEM_OWNER).await?;
         self.until_none("SELECT hooklane.erase_alerts($1, 200)::bigint", owner).await?;
         Ok((endpoints, event_count))
     }

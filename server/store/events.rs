@@ -59,28 +59,31 @@ macro_rules! listing {
 
 // In each, `= ANY` keeps the column in the sort order, so that only its index can serve.
 const BY_ID: &str = listing!("id = $2 ORDER BY seq + 0 DESC");
-const BY_SUBJECT: &str = listing!(
-    "hooklane.subject_key(subject) COLLATE \"C\" = ANY (ARRAY[hooklane.subject_key($4)]) AND subject <> ''
-     ORDER BY hooklane.subject_key(subject) COLLATE \"C\" DESC, seq DESC"
-);
+const BY_SUBJECT: &str =
+    listing!("subject = ANY (ARRAY[$4]) AND subject <> '' ORDER BY subject DESC, seq DESC");
 const BY_OWNER: &str = listing!("owner = ANY (ARRAY[$1]) ORDER BY owner DESC, seq DESC");
 const BY_TYPE: &str = listing!("type = ANY (ARRAY[$3]) ORDER BY type DESC, seq DESC");
 const BY_TIME: &str = listing!("true ORDER BY seq DESC");
 
-/// Finds an id or a subject's key among all events, and any part of either among the newest.
+/// Finds an id or a subject's words among all events, and parts of them among the next 5,000. A
+/// word that is common enough to fill the page from those needs no look at the others.
 const BY_QUERY: &str = listing!(
     "seq = ANY (ARRAY(
+         WITH near AS MATERIALIZED (
+             SELECT seq FROM (
+                 SELECT seq, owner, id, type, subject FROM hooklane.events WHERE seq < $7 ORDER BY seq DESC LIMIT 5000
+             ) newest
+             WHERE ($1 = '' OR owner = $1) AND ($3 = '' OR type = $3)
+               AND (starts_with(id, $5) OR lower(subject || ' ' || type) LIKE ALL ($9)) LIMIT $8
+         )
+         SELECT seq FROM near
+         UNION ALL
          SELECT seq FROM hooklane.events WHERE id = $5
          UNION ALL
-         (SELECT seq FROM (
-              (SELECT seq, id, type, subject FROM hooklane.events
-               WHERE hooklane.subject_key(subject) COLLATE \"C\" = ANY (ARRAY[hooklane.subject_key($5)])
-                 AND subject <> '' AND seq < $7
-               ORDER BY hooklane.subject_key(subject) COLLATE \"C\" DESC, seq DESC LIMIT 5000)
-              UNION ALL
-              (SELECT seq, id, type, subject FROM hooklane.events ORDER BY seq DESC LIMIT 5000)
-          ) near
-          WHERE starts_with(id, $5) OR lower(subject || ' ' || type) LIKE ALL ($9))
+         (SELECT seq FROM hooklane.events_about($5)
+          WHERE (SELECT count(*) FROM near) < $8 AND seq < $7 AND ($1 = '' OR owner = $1)
+            AND lower(haystack COLLATE \"C\") LIKE ALL ($9)
+          ORDER BY seq DESC LIMIT 10000)
      )) ORDER BY seq DESC"
 );
 

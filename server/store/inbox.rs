@@ -4,7 +4,10 @@
 //! emitted, its rows have the lower numbers and any snapshot that shows the second shows the first.
 //! So taking the lowest visible rows, again and again, keeps the promised order.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -14,7 +17,15 @@ use super::{
 };
 use crate::model::event::{EVENTS_PER_REQUEST, Event, is_traceparent};
 
-pub type Waiter = Option<oneshot::Sender<Result<()>>>;
+/// One owner, and whom to tell once its rows are drained. None asks for all rows, and waits for none.
+pub type Waiter = Option<(String, oneshot::Sender<Result<()>>)>;
+
+/// The rows of one owner, or with `""` of all, up to `top`.
+struct Job {
+    owner: String,
+    top: i64,
+    replies: Vec<oneshot::Sender<Result<()>>>,
+}
 
 #[derive(sqlx::FromRow)]
 struct InboxRow {
@@ -28,14 +39,17 @@ struct InboxRow {
 pub struct InboxMark {
     num: i64,
     writers: Vec<String>,
+    /// A crash or a failover can set the numbers back, so a mark does not outlive its connection.
+    #[sqlx(skip)]
+    generation: u64,
 }
 
 impl Store {
-    /// Returns once all that was committed to the inbox before the call is in the queue.
-    pub async fn drain_inbox(&self) -> Result<()> {
+    /// Returns once all that was committed for an owner before the call is in the queue.
+    pub async fn drain_inbox(&self, owner: &str) -> Result<()> {
         let stopped = || StoreError::Unavailable("the server is stopping".into());
         let (reply, drained) = oneshot::channel();
-        self.drains.send(Some(reply)).await.map_err(|_| stopped())?;
+        self.drains.send(Some((owner.into(), reply))).await.map_err(|_| stopped())?;
         drained.await.map_err(|_| stopped())?
     }
 
@@ -46,46 +60,75 @@ impl Store {
         }
     }
 
+    /// Jobs take turns, a batch each, so that no caller waits for another owner's million rows.
     pub(super) async fn drain_on_request(self: Arc<Self>, mut requests: mpsc::Receiver<Waiter>) {
-        let mut waiters = Vec::new();
-        while requests.recv_many(&mut waiters, usize::MAX).await > 0 {
-            let result = self.drain().await;
-            if let Err(error @ (StoreError::Refused { .. } | StoreError::Unreadable(_))) = &result {
-                tracing::error!(%error, "cannot drain the inbox");
+        let (mut jobs, mut limit) = (VecDeque::new(), EVENTS_PER_REQUEST);
+        loop {
+            let mut waiters = Vec::new();
+            if (jobs.is_empty() || !requests.is_empty())
+                && requests.recv_many(&mut waiters, usize::MAX).await == 0
+            {
+                return;
             }
-            waiters.drain(..).flatten().for_each(|reply| drop(reply.send(result.clone())));
+            self.add_jobs(waiters, &mut jobs).await;
+            let Some(mut job) = jobs.pop_front() else { continue };
+            let result = self.drain_batch(&job, limit).await;
+            // A batch that makes too many deliveries, or takes too long, may pass as a smaller one.
+            limit = if result.is_ok() { limit * 2 } else { limit / 8 }.clamp(1, EVENTS_PER_REQUEST);
+            job.replies.retain(|reply| !reply.is_closed());
+            match result {
+                _ if job.replies.is_empty() && !job.owner.is_empty() => {}
+                Ok(false) => jobs.push_back(job),
+                Err(StoreError::Refused { code, .. })
+                    if [INBOX_ROWS_TAKEN, TOO_MANY_DELIVERIES].contains(&&*code) =>
+                {
+                    jobs.push_back(job);
+                }
+                result => job.finish(&result.map(drop)),
+            }
         }
     }
 
-    async fn drain(&self) -> Result<()> {
-        let newest = "SELECT max(num) FROM hooklane.inbox WHERE num > (SELECT inbox_floor FROM hooklane.meta)";
-        let Some(top) = self.hot.value::<Option<i64>>(sqlx::query(newest)).await? else {
-            return Ok(());
-        };
-        let mut limit = EVENTS_PER_REQUEST;
-        loop {
-            let query = sqlx::query(
-                "SELECT * FROM (
-                     SELECT *, sum(octet_length(data)) OVER (ORDER BY num) - octet_length(data) AS bytes_before
-                     FROM (SELECT * FROM hooklane.inbox
-                           WHERE num > (SELECT inbox_floor FROM hooklane.meta) AND num <= $1
-                           ORDER BY num LIMIT $2) oldest
-                 ) sized WHERE bytes_before < 4194304 ORDER BY num",
-            );
-            let rows: Vec<InboxRow> = self.hot.all(query.bind(top).bind(limit as i64)).await?;
-            let Some(last) = rows.last().map(|row| row.num) else { return Ok(()) };
-            match self.move_rows(rows).await {
-                Ok(()) if last == top => return Ok(()),
-                Ok(()) => {}
-                Err(StoreError::Refused { code, .. }) if code == INBOX_ROWS_TAKEN => {}
-                Err(StoreError::Refused { code, .. })
-                    if code == TOO_MANY_DELIVERIES && limit > 1 =>
-                {
-                    limit = limit.div_ceil(4);
-                }
-                Err(error) => return Err(error),
+    async fn add_jobs(&self, waiters: Vec<Waiter>, jobs: &mut VecDeque<Job>) {
+        let mut new: HashMap<String, Vec<_>> = HashMap::new();
+        for waiter in waiters {
+            match waiter {
+                Some((owner, reply)) => new.entry(owner).or_default().push(reply),
+                None if jobs.iter().any(|job| job.owner.is_empty()) => {}
+                None => drop(new.insert(String::new(), Vec::new())),
             }
         }
+        if new.is_empty() {
+            return;
+        }
+        let newest = "SELECT max(num) FROM hooklane.inbox WHERE num > (SELECT inbox_floor FROM hooklane.meta)";
+        let top = self.hot.value::<Option<i64>>(sqlx::query(newest)).await;
+        for (owner, replies) in new {
+            match &top {
+                Ok(Some(top)) => jobs.push_back(Job { owner, top: *top, replies }),
+                top => Job { owner, top: 0, replies }.finish(&top.clone().map(drop)),
+            }
+        }
+    }
+
+    /// True if nothing is left of the job.
+    async fn drain_batch(&self, job: &Job, limit: usize) -> Result<bool> {
+        let query = sqlx::query(
+            "SELECT * FROM (
+                 SELECT *, sum(octet_length(data)) OVER (ORDER BY num) - octet_length(data) AS bytes_before FROM (
+                     (SELECT * FROM hooklane.inbox
+                      WHERE $1 = '' AND num > (SELECT inbox_floor FROM hooklane.meta) AND num <= $2 ORDER BY num LIMIT $3)
+                     UNION ALL
+                     (SELECT * FROM hooklane.inbox
+                      WHERE owner = ANY (ARRAY[$1]) AND num > (SELECT inbox_floor FROM hooklane.meta) AND num <= $2
+                      ORDER BY owner, num LIMIT $3)
+                 ) oldest
+             ) sized WHERE bytes_before < 4194304 ORDER BY num",
+        );
+        let rows: Vec<InboxRow> =
+            self.hot.all(query.bind(&job.owner).bind(job.top).bind(limit as i64)).await?;
+        let Some(last) = rows.last().map(|row| row.num) else { return Ok(true) };
+        self.move_rows(rows).await.map(|()| last == job.top)
     }
 
     /// Transactions that raced on one id meet here. Both were accepted, so identical events are
@@ -102,8 +145,10 @@ impl Store {
                 request.events.push(renamed(&all[index]));
             }
         }
-        while let Some(Answer::Conflict(index)) = self.accept(&[&request], &nums).await?.pop() {
-            request.events[index] = renamed(&request.events[index]);
+        while let Some(Answer::Conflict(indexes)) = self.accept(&[&request], &nums).await?.pop() {
+            for index in indexes {
+                request.events[index] = renamed(&request.events[index]);
+            }
         }
         Ok(())
     }
@@ -133,7 +178,9 @@ impl Store {
                     ) AS writers
              FROM hooklane.inbox_num_seq s, hooklane.meta WHERE is_called AND last_value > inbox_floor",
         );
-        let now: Option<InboxMark> = self.upkeep.optional(query).await?;
+        let generation = self.upkeep.generation();
+        let now = self.upkeep.optional(query).await?.map(|mark| InboxMark { generation, ..mark });
+        let earlier = earlier.filter(|mark| mark.generation == self.upkeep.generation());
         let (Some(earlier), Some(current)) = (earlier, &now) else { return Ok(now) };
         if current
             .writers
@@ -148,6 +195,15 @@ impl Store {
         );
         self.upkeep.run(query.bind(earlier.num)).await?;
         Ok(now)
+    }
+}
+
+impl Job {
+    fn finish(self, result: &Result<()>) {
+        if let Err(error @ (StoreError::Refused { .. } | StoreError::Unreadable(_))) = result {
+            tracing::error!(%error, "cannot drain the inbox");
+        }
+        self.replies.into_iter().for_each(|reply| drop(reply.send(result.clone())));
     }
 }
 

@@ -100,7 +100,8 @@ impl Store {
                      SELECT endpoint, seq FROM hooklane.deliveries
                      WHERE state + 0 = 1 AND seq > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> 0))
                      UNION ALL
-                     SELECT num, 0 FROM hooklane.endpoints WHERE version > $2
+                     SELECT num, 0 FROM hooklane.endpoints
+                     WHERE version > least($2, (SELECT folded_log FROM hooklane.meta WHERE $4 <> 0))
                      UNION ALL
                      SELECT endpoint, 0 FROM hooklane.lanes WHERE $4 <> 0 AND backlogged AND hooklane.in_shards(endpoint, $4)
                  ) news

@@ -98,3 +98,28 @@ async fn a_backlog_is_skipped_by_type_or_time_and_can_be_replayed() {
     assert!(receiver.next_ids(2_300).await.iter().eq(new.iter().skip(1).step_by(2).chain(&old)));
     assert_eq!(server.drained(&id).await.delivered_count, 2_300);
 }
+
+#[tokio::test]
+async fn two_replays_at_once_queue_each_event_once() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let id = server.add_disabled(receiver.endpoint()).await.id;
+    server.emit_all(vec![event("order.created"); 2_000]).await;
+    skip(&server, &id, Default::default()).await;
+    let once = || replay(&server, &id, ReplayScope::Skipped, Default::default());
+    let (one, two) = tokio::join!(once(), once());
+    assert_eq!((one + two, server.status(&id).await.pending_count), (2_000, 2_000));
+}
+
+#[tokio::test]
+async fn skipping_a_backlog_behind_a_failing_head_sends_none_of_it() {
+    let (server, receiver) = (Server::start().await, Receiver::answering([500, 200]).await);
+    let id = server
+        .add(v1::Endpoint { retry_policy: hour_long_waits(), ..receiver.endpoint() })
+        .await
+        .id;
+    server.emit_all(vec![event("order.created"); 5_000]).await;
+    server.attempts_of(&id, 1).await;
+    assert_eq!(skip(&server, &id, Default::default()).await, 5_000);
+    let [next] = server.emit(["next"]).await;
+    assert_eq!(receiver.next_ids(2).await[1], next);
+}

@@ -141,7 +141,7 @@ async fn an_old_event_is_found_behind_many_others() {
     let server = Server::start().await;
     let before = Some(SystemTime::now().into());
     let wanted = server
-        .emit_one(v1::Event { subject: "Orders/4711/items".into(), ..event("order.paid") })
+        .emit_one(v1::Event { subject: "Orders/no4711/items/alice".into(), ..event("order.paid") })
         .await;
     let after = Some(SystemTime::now().into());
     server
@@ -154,11 +154,12 @@ async fn an_old_event_is_found_behind_many_others() {
     let base = v1::ListEventsRequest { omit_data: true, ..Default::default() };
     for request in [
         v1::ListEventsRequest { event_id: wanted.clone(), ..base.clone() },
-        v1::ListEventsRequest { subject: "Orders/4711/items".into(), ..base.clone() },
+        v1::ListEventsRequest { subject: "Orders/no4711/items/alice".into(), ..base.clone() },
         v1::ListEventsRequest { r#type: "order.paid".into(), ..base.clone() },
         v1::ListEventsRequest { r#type: "order.paid".into(), owner: OWNER.into(), ..base.clone() },
         v1::ListEventsRequest { start_time: before, end_time: after, ..base.clone() },
         v1::ListEventsRequest { query: "order #4711".into(), ..base.clone() },
+        v1::ListEventsRequest { query: "Alice".into(), ..base.clone() },
         v1::ListEventsRequest { query: wanted.clone(), ..base.clone() },
     ] {
         let found = pages!(server.deliveries(), list_events, events, request.clone()).concat();

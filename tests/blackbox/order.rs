@@ -167,3 +167,29 @@ async fn nothing_is_sent_once_disable_has_returned() {
     server.enable(&added.id).await;
     assert_eq!(receiver.next_ids(2).await, ids);
 }
+
+#[tokio::test]
+async fn an_event_whose_commit_overlaps_an_enable_is_sent() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let added = server.add_disabled(receiver.endpoint()).await;
+    let (mut blocker, enabled) = (server.database.connect().await, Gate::default());
+    execute(&mut blocker, "BEGIN; LOCK hooklane.events IN EXCLUSIVE MODE").await;
+    let waiting = async || {
+        server.database.count("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await
+    };
+
+    let enable = async {
+        until("the emit to have matched the disabled endpoint", async || waiting().await == 1)
+            .await;
+        server.enable(&added.id).await;
+        enabled.open();
+    };
+    let unblock = async {
+        until("the enable to wait or be done", async || enabled.is_open() || waiting().await == 2)
+            .await;
+        assert!(!enabled.is_open(), "the enable passed an emit that will tell no lane");
+        execute(&mut blocker, "COMMIT").await;
+    };
+    let (ids, ..) = tokio::join!(server.emit(["order.created"]), enable, unblock);
+    assert_eq!(receiver.next_ids(1).await, ids);
+}

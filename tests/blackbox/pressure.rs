@@ -5,18 +5,29 @@ use futures_util::future::join_all;
 use crate::support::*;
 
 #[tokio::test]
-async fn one_owner_cannot_take_every_outgoing_connection() {
+async fn one_owner_or_one_wide_endpoint_cannot_take_every_outgoing_connection() {
     let server = Server::with(&["--dev", "--max-in-flight=128", "--timeout=2m"]).await;
     let ((hanging, release), healthy) = (Receiver::hanging().await, Receiver::ok().await);
     server.add(v1::Endpoint { concurrency: 200, ..hanging.endpoint() }).await;
-    server.add(v1::Endpoint { owner: "other".into(), ..healthy.endpoint() }).await;
+    for owner in ["other", OWNER] {
+        server
+            .add(v1::Endpoint {
+                owner: owner.into(),
+                event_types: vec!["fine".into()],
+                ..healthy.endpoint()
+            })
+            .await;
+    }
     server.emit_all(vec![event("order.created"); 200]).await;
-    hanging.next_many(64).await;
+    hanging.next_many(48).await;
 
-    let ids = server.emit_all(vec![event_for("other"); 20]).await;
-    assert_eq!((healthy.next_ids(20).await, hanging.count()), (ids, 64));
+    for owner in ["other", OWNER] {
+        let ids =
+            server.emit_all(vec![v1::Event { owner: owner.into(), ..event("fine") }; 20]).await;
+        assert_eq!((healthy.next_ids(20).await, hanging.count()), (ids, 48));
+    }
     release.open();
-    hanging.next_many(136).await;
+    hanging.next_many(152).await;
 }
 
 #[tokio::test]

@@ -199,3 +199,20 @@ async fn no_superuser_is_needed_and_the_application_gets_one_function() {
     execute(&mut connection, "SET search_path = trap, pg_catalog").await;
     assert_eq!(emit(&mut connection, &event("a")).await.unwrap(), receiver.next().await.id());
 }
+
+#[tokio::test]
+async fn an_emit_waits_for_its_own_owners_inbox_and_no_other() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    server.add_endpoint(&receiver).await;
+    server
+        .database
+        .execute(
+            "SELECT count(hooklane.emit('crowd', 'many', '1')) FROM generate_series(1, 30000);
+             SELECT hooklane.emit('acme', 'by.sql', '1', id => 'first')",
+        )
+        .await;
+    let [second] = server.emit(["by.grpc"]).await;
+    assert_eq!(receiver.next_ids(2).await, ["first", &second]);
+    let ahead = "SELECT count(*) FROM hooklane.events WHERE seq < (SELECT seq FROM hooklane.events WHERE type = 'by.grpc')";
+    assert!(server.database.count(ahead).await < 30_000);
+}

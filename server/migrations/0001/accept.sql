@@ -49,7 +49,7 @@ BEGIN
                 SELECT i.n, i.request, coalesce(old.earlier, 0) AS earlier,
                        CASE WHEN inbox_waits AND NOT i.patient
                                  AND (SELECT true FROM hooklane.inbox b
-                                      WHERE b.owner = i.owner AND b.num + 0 > inbox_floor LIMIT 1) THEN 3
+                                      WHERE b.owner = i.owner AND b.num > inbox_floor LIMIT 1) THEN 3
                             WHEN old.same THEN 1
                             WHEN NOT old.same THEN 2
                             ELSE 0 END AS verdict
@@ -76,13 +76,19 @@ BEGIN
     previous := nextval('hooklane.queue_counter') - 1;
     base := greatest(previous + 1, hooklane.now_seq()) + cardinality(ids);
 
-    -- Unnesting in the select list copies nothing to a tuplestore.
+    -- Patterns are matched once for each owner and type, since an owner can have thousands of
+    -- endpoints. Unnesting in the select list copies nothing to a tuplestore.
     WITH fan AS MATERIALIZED (
         SELECT *, row_number() OVER (ORDER BY n) AS k FROM (
-            SELECT i.n, i.owner, i.key, octet_length(i.data) AS size, e.num, e.version
+            SELECT unnest(i.ns) AS n, unnest(i.ordering_keys) AS key, unnest(i.sizes) AS size, i.owner, e.num, e.version
             FROM (
-                SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict, unnest(owners) AS owner,
-                       unnest(types) AS type, unnest(keys) AS key, unnest(datas) AS data
+                SELECT owner, type, array_agg(n) AS ns, array_agg(key) AS ordering_keys,
+                       array_agg(octet_length(data)) AS sizes
+                FROM (
+                    SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict,
+                           unnest(owners) AS owner, unnest(types) AS type, unnest(keys) AS key, unnest(datas) AS data
+                ) given
+                WHERE verdict = 0 GROUP BY owner, type
             ) i
             CROSS JOIN LATERAL (
                 SELECT num, CASE WHEN disabled_reason IS NULL THEN version END AS version
@@ -90,7 +96,6 @@ BEGIN
                 WHERE owner = i.owner AND (i.type ^@ ANY (type_prefixes) OR i.type = ANY (event_types))
                 OFFSET 0
             ) e
-            WHERE i.verdict = 0
             LIMIT most_deliveries + 1
         ) bounded
     ), queued AS (

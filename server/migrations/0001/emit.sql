@@ -60,7 +60,7 @@ BEGIN
             WHERE s.id = id COLLATE "C" AND s.owner || '' = owner COLLATE "C"
             UNION ALL
             SELECT b.type, b.subject, b.ordering_key, b.data FROM hooklane.inbox b
-            WHERE b.id = id COLLATE "C" AND b.owner = owner COLLATE "C"
+            WHERE b.id = id COLLATE "C" AND b.owner || '' = owner COLLATE "C"
         ) e LIMIT 1;
         IF same THEN
             RETURN id;

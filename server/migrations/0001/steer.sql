@@ -18,7 +18,8 @@ CREATE FUNCTION hooklane.set_enabled(endpoint_num bigint, enable boolean) RETURN
 DECLARE
     e hooklane.endpoints;
 BEGIN
-    PERFORM hooklane.lock_log();
+    -- An emit that found the endpoint disabled tells no lane, so it must commit before an enable.
+    PERFORM hooklane.lock_queue(), hooklane.lock_log();
     UPDATE hooklane.endpoints
     SET disabled_reason = CASE WHEN NOT enable THEN 1 END, version = hooklane.next_log_seq(), probe_at = NULL,
         consecutive_failures = CASE WHEN enable THEN 0 ELSE consecutive_failures END
@@ -94,7 +95,9 @@ BEGIN
 END $$;
 
 -- Queues finished deliveries again, last in line and in the order given. Returns the new numbers.
-CREATE FUNCTION hooklane.requeue(endpoint_num bigint, seqs bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- With `only_latest` it passes over one whose event has been queued again since.
+CREATE FUNCTION hooklane.requeue(endpoint_num bigint, seqs bigint[], only_latest boolean)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     base bigint;
     queued bigint[];
@@ -111,6 +114,9 @@ BEGIN
             WHERE endpoint = endpoint_num AND state = ANY ('{2,3,4}') AND seq = s.seq FOR KEY SHARE
         ) d
         WHERE EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
+          AND NOT (only_latest AND EXISTS (
+              SELECT FROM hooklane.deliveries
+              WHERE replay AND event_seq = d.event_seq AND endpoint = d.endpoint AND seq > d.seq))
         RETURNING seq
     )
     SELECT coalesce(array_agg(seq), '{}') INTO queued FROM inserted;

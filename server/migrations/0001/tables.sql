@@ -89,13 +89,11 @@ CREATE TABLE hooklane.seconds (
     failed bigint NOT NULL
 );
 
--- What a subject is looked up by: its last word that holds a digit, or else all of it.
-CREATE FUNCTION hooklane.subject_key(subject text) RETURNS text
+-- What a subject is searched by: `Orders/no4711` has the words `orders`, `no` and `4711`.
+CREATE FUNCTION hooklane.words(subject text) RETURNS text[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN coalesce(
-    reverse(substring(reverse(lower(subject COLLATE "C")) FROM '[a-z]*[0-9][a-z0-9]*')),
-    lower(subject COLLATE "C")
-);
+RETURN array_remove(regexp_split_to_array(
+    regexp_replace(lower(subject COLLATE "C"), '\m([a-z]+)([0-9]+)\M', '\1 \2', 'g'), '[ -/:-@[-`{-~]+'), '');
 
 CREATE TABLE hooklane.events (
     seq bigint PRIMARY KEY,
@@ -113,7 +111,22 @@ CREATE TABLE hooklane.events (
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX ON hooklane.events (owner, seq);
 CREATE INDEX ON hooklane.events (type, seq);
-CREATE INDEX ON hooklane.events ((hooklane.subject_key(subject) COLLATE "C"), seq) WHERE subject <> '';
+CREATE INDEX ON hooklane.events (subject, seq) WHERE subject <> '';
+-- A pending list would be merged in some emit's commit, with the queue lock held.
+CREATE INDEX ON hooklane.events USING gin (hooklane.words(subject)) WITH (fastupdate = off) WHERE subject <> '';
+
+-- The events whose subject has each of a search's words that hold a digit, or else its last word.
+-- The others, such as `order` for `orders`, may be parts of words, and are for the caller to check.
+CREATE FUNCTION hooklane.events_about(search text) RETURNS TABLE (seq bigint, owner text, haystack text)
+LANGUAGE plpgsql STABLE SET enable_bitmapscan = on AS $$
+DECLARE
+    words text[] := hooklane.words(search);
+    numbers text[] := ARRAY(SELECT word FROM unnest(words) word WHERE word ~ '[0-9]');
+BEGIN
+    RETURN QUERY SELECT e.seq, e.owner, subject || ' ' || type FROM hooklane.events e
+    WHERE cardinality(words) > 0 AND subject <> ''
+      AND hooklane.words(subject) @> CASE WHEN numbers <> '{}' THEN numbers ELSE words[cardinality(words):] END;
+END $$;
 
 CREATE TABLE hooklane.deliveries (
     endpoint bigint NOT NULL,
@@ -182,7 +195,8 @@ CREATE TABLE hooklane.inbox (
     traceparent text NOT NULL,
     data bytea NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
-CREATE INDEX ON hooklane.inbox (owner, id);
+CREATE INDEX ON hooklane.inbox (owner, num);
+CREATE INDEX ON hooklane.inbox (id);
 
 -- Deleted endpoints whose deliveries and attempts are still being removed.
 CREATE TABLE hooklane.purges (

@@ -53,11 +53,10 @@ DECLARE
     alerts bigint[];
     d record;
 BEGIN
-    PERFORM hooklane.lock_queue(), hooklane.lock_log();
+    PERFORM hooklane.lock_queue(), hooklane.lock_log(), hooklane.lock_fold();
     alerts := ARRAY(
         SELECT seq FROM hooklane.events
-        WHERE hooklane.subject_key(subject) COLLATE "C" = hooklane.subject_key(about) AND subject <> ''
-          AND subject = about AND owner || '' = '_system' LIMIT most);
+        WHERE subject = about AND subject <> '' AND owner || '' = '_system' LIMIT most);
     FOR d IN SELECT endpoint, array_agg(seq) AS seqs FROM hooklane.deliveries
              WHERE event_seq = ANY (alerts) GROUP BY 1 LOOP
         PERFORM hooklane.skip(d.endpoint, d.seqs);

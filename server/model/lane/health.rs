@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | One key fails, or a key fails that others have passed | That key's trouble | None on others |
 //! | Two or more keys fail | A possible outage | Retries go one at a time, with backoff |
-//! | Five deliveries fail on their first try | An outage | So does everything else |
+//! | Five keys fail on a first try | An outage | So does everything else |
 //!
 //! Probes prefer untried deliveries, and those have a backoff of their own. So a few bad keys, which
 //! keep failing for days, do not make a new event wait.
@@ -15,11 +15,11 @@ use std::time::{Duration, Instant};
 
 use super::{
     Rules,
-    lines::{Gates, Waiting},
+    lines::{Gates, Key, Waiting},
 };
 use crate::model::retry::Failures;
 
-const FIRST_TRIES_FOR_AN_OUTAGE: u32 = 5;
+const FIRST_TRIES_FOR_AN_OUTAGE: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Health {
@@ -27,8 +27,9 @@ pub struct Health {
     /// Rises with each failure that counts. Requests that started in one round count once.
     round: u64,
     streak: u32,
-    first_try_failures: u32,
-    last_failed: Option<i64>,
+    /// The first few lines that have failed, and of those the ones that failed on a first try.
+    failed: Vec<Key>,
+    failed_first_tries: Vec<Key>,
     retries: Backoff,
     untried: Backoff,
 }
@@ -39,6 +40,21 @@ struct Backoff {
     until: Option<Instant>,
     /// `failures` has risen since `until` was set.
     due: bool,
+}
+
+/// What else the lane has to send.
+#[derive(Debug, Clone, Copy)]
+pub enum Prospects {
+    OthersUntried,
+    NoOthers,
+    /// So many keys fail that the lane sees no further. That must not go on unnoticed.
+    OthersShutOut,
+}
+
+fn note(lines: &mut Vec<Key>, key: &Key) {
+    if lines.len() < FIRST_TRIES_FOR_AN_OUTAGE && !lines.contains(key) {
+        lines.push(key.clone());
+    }
 }
 
 impl Backoff {
@@ -56,8 +72,7 @@ impl Health {
         let (successes, round, streak) = (self.successes, self.round, rules.consecutive_failures);
         *self = Self { successes, round, streak, ..Self::default() };
         if rules.concurrency > 1 && rules.probe_at.is_some() {
-            self.first_try_failures = FIRST_TRIES_FOR_AN_OUTAGE;
-            let backoff = || Backoff { failures: streak, until: rules.probe_at, due: false };
+            let backoff = || Backoff { failures: streak.max(1), until: rules.probe_at, due: false };
             (self.retries, self.untried) = (backoff(), backoff());
         }
     }
@@ -84,17 +99,18 @@ impl Health {
     pub fn fail(
         &mut self,
         rules: &Rules,
-        head: &mut Waiting,
+        (key, head): (&Key, &mut Waiting),
         round: u64,
-        others_untried: bool,
+        prospects: Prospects,
     ) -> Failures {
         let keyed = rules.concurrency > 1;
         let first_try = head.failures == 0;
         head.failures += 1;
         if keyed && first_try {
-            self.first_try_failures += 1;
+            note(&mut self.failed_first_tries, key);
         }
-        let outage = self.first_try_failures >= FIRST_TRIES_FOR_AN_OUTAGE;
+        let outage =
+            self.untried.failures > 0 || self.failed_first_tries.len() >= FIRST_TRIES_FOR_AN_OUTAGE;
         let passed = head.successes_before.is_some_and(|before| before < self.successes);
         head.excused = keyed && !outage && (head.excused || passed);
 
@@ -104,8 +120,8 @@ impl Health {
                 self.streak += 1;
                 self.round += 1;
             }
-            let another = self.last_failed.replace(head.seq).is_some_and(|seq| seq != head.seq);
-            if keyed && (another || outage || self.retries.failures > 0) {
+            note(&mut self.failed, key);
+            if keyed && (self.failed.len() > 1 || outage || self.retries.failures > 0) {
                 self.retries.step(counts);
             }
             if outage && (first_try || self.untried.failures == 0) {
@@ -116,7 +132,11 @@ impl Health {
             of_delivery: head.failures,
             of_endpoint: self.streak,
             probing: self.retries.failures > 0,
-            spared: head.excused || (keyed && !outage && others_untried),
+            spared: match prospects {
+                Prospects::OthersUntried => head.excused || (keyed && !outage),
+                Prospects::NoOthers => head.excused,
+                Prospects::OthersShutOut => false,
+            },
         }
     }
 

@@ -13,10 +13,12 @@ use std::{
 };
 
 /// With this many lines in view, the cursor waits for some of them to end.
-const MOST_LINES: usize = 10_000;
+const MOST_LINES: usize = 50_000;
 const KEYED_SCAN: usize = 500;
 const KEYED_LINE: usize = 16;
 const STRICT_LINE: usize = 256;
+/// Every other lane's read waits for this one's, so it is kept short.
+const BYTES_PER_LOAD: usize = 2 << 20;
 /// What an event in memory takes beside its data.
 const EVENT_OVERHEAD: usize = 512;
 
@@ -155,13 +157,18 @@ impl<E> Lines<E> {
         !self.untried.is_empty() || (self.keyed && !self.to_fill.is_empty())
     }
 
-    /// Whether the cursor has passed all that was announced, and may go on.
+    /// Whether the cursor has passed all that was announced.
     pub fn has_kept_up(&self) -> bool {
-        !self.is_behind() && self.lines.len() < MOST_LINES
+        !self.unexplored && self.cursor >= self.announced
     }
 
-    fn is_behind(&self) -> bool {
-        self.unexplored || self.cursor < self.announced
+    pub fn is_full(&self) -> bool {
+        self.lines.len() >= MOST_LINES
+    }
+
+    /// Whether the cursor may move over a delivery that has just been committed.
+    pub fn takes_more(&self) -> bool {
+        self.has_kept_up() && !self.is_full() && self.untried.len() < KEYED_SCAN
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -235,10 +242,10 @@ impl<E> Lines<E> {
         let mut scans: Vec<Range> = self.to_fill.iter().cloned().filter_map(fill).collect();
 
         let wanted = match self.keyed {
-            true => has_capacity && self.untried.is_empty() && self.lines.len() < MOST_LINES,
+            true => has_capacity && self.untried.is_empty() && !self.is_full(),
             false => self.lines.is_empty(),
         };
-        if wanted && self.is_behind() {
+        if wanted && !self.has_kept_up() {
             let limit = if self.keyed { KEYED_SCAN } else { limit };
             let purpose = Purpose::MoveCursor { announced: self.announced };
             scans.push(Range { key: None, after: self.cursor, upto: i64::MAX, limit, purpose });
@@ -277,8 +284,11 @@ impl<E> Lines<E> {
         window: usize,
         mut spare: usize,
     ) -> Vec<Load> {
-        let mut loads = Vec::new();
+        let (mut loads, mut bytes) = (Vec::new(), 0);
         for key in heads {
+            if bytes >= BYTES_PER_LOAD {
+                break;
+            }
             let Some(line) = self.lines.get_mut(key) else { continue };
             for (position, item) in line.items.iter_mut().take(window).enumerate() {
                 if position > 0 && item.counted {
@@ -287,6 +297,7 @@ impl<E> Lines<E> {
                     break;
                 }
                 spare = spare.saturating_sub(item.weight());
+                bytes += item.weight();
                 self.bytes += item.weight();
                 self.bytes -= item.unload();
                 item.counted = true;

@@ -26,7 +26,7 @@ use std::{
 
 pub use self::lines::{Load, Range, Waiting};
 use self::{
-    health::Health,
+    health::{Health, Prospects},
     lines::{Key, Lines},
 };
 use super::{
@@ -39,6 +39,9 @@ const WIDEST_WINDOW: usize = 256;
 const AHEAD_BYTES: usize = 2 << 20;
 /// A rate limit may catch up by this much, since timers fire late.
 const PACE_SLACK: Duration = Duration::from_millis(5);
+
+/// A lane that has a slot does not stand in line for more, but looks again this often.
+const SLOT_POLL: Duration = Duration::from_millis(100);
 
 /// The endpoint as it is stored.
 #[derive(Debug, Clone)]
@@ -54,6 +57,15 @@ pub struct Rules {
 /// What the server can spare.
 #[derive(Debug, Clone, Copy)]
 pub struct Room {
+    pub slots: usize,
+    /// So many of the slots are only for lanes that have none yet.
+    pub reserved: usize,
+    pub bytes: usize,
+}
+
+/// What a lane has taken of it.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Usage {
     pub slots: usize,
     pub bytes: usize,
 }
@@ -144,9 +156,8 @@ impl<E> Lane<E> {
         }
     }
 
-    /// What the lane has taken of the server's room.
-    pub fn usage(&self) -> Room {
-        Room { slots: self.slots, bytes: self.lines.bytes() }
+    pub fn usage(&self) -> Usage {
+        Usage { slots: self.slots, bytes: self.lines.bytes() }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -174,7 +185,8 @@ impl<E> Lane<E> {
     /// As [`announce`](Self::announce), for a delivery that directly follows all that were
     /// announced before. It needs no read if the lane has kept up.
     pub fn hand_over(&mut self, version: i64, waiting: Waiting, event: E, spare_bytes: usize) {
-        if self.confirm(version) && self.lines.has_kept_up() {
+        let wanted = self.lines.takes_more() && self.health.probe_at().is_none();
+        if self.confirm(version) && wanted {
             let fits = waiting.size <= self.spare(spare_bytes);
             self.lines.push(waiting, fits.then_some(event), self.window);
         } else {
@@ -222,6 +234,10 @@ impl<E> Lane<E> {
             return;
         }
         self.noticed = rules.version;
+        if let Some(old) = self.rules.as_ref().and_then(|old| old.pace) {
+            let last_start = self.next_start.and_then(|start| start.checked_sub(old));
+            self.next_start = last_start.zip(rules.pace).map(|(start, pace)| start + pace);
+        }
         self.health.restore(&rules);
         self.rules = Some(rules);
         self.stale = false;
@@ -254,7 +270,7 @@ impl<E> Lane<E> {
         }
 
         step.wake_at = self.lines.wake(now);
-        self.claim(now, concurrency, pace, room.slots, &mut step);
+        self.claim(now, concurrency, pace, room, &mut step);
         if confirmed {
             step.starts = self.start_claimed();
         }
@@ -279,6 +295,11 @@ impl<E> Lane<E> {
             || !self.lines.has_kept_up()
             || !self.claimed.is_empty()
             || self.busy.iter().any(|(other, busy)| *other != seq && !busy.is_retry);
+        let prospects = match others_untried {
+            _ if self.lines.is_full() => Prospects::OthersShutOut,
+            true => Prospects::OthersUntried,
+            false => Prospects::NoOthers,
+        };
         let (rules, busy) = (self.rules.as_ref()?, self.busy.get(&seq)?);
         let head = self.lines.head_mut(&busy.key)?;
 
@@ -287,7 +308,7 @@ impl<E> Lane<E> {
             self.window = (self.window * 2).min(WIDEST_WINDOW);
             Verdict::Delivered
         } else if busy.version == rules.version {
-            let failures = self.health.fail(rules, head, busy.round, others_untried);
+            let failures = self.health.fail(rules, (&busy.key, head), busy.round, prospects);
             self.health.back_off(now, |failures| rules.policy.wait(failures, outcome, jitter));
             rules.policy.judge(outcome, failures, jitter)
         } else {
@@ -375,9 +396,10 @@ impl<E> Lane<E> {
         now: Instant,
         concurrency: usize,
         pace: Option<Duration>,
-        mut free_slots: usize,
+        room: Room,
         step: &mut Step<E>,
     ) {
+        let mut free_slots = room.slots;
         let mut wake = |at: Instant| step.wake_at = Some(step.wake_at.map_or(at, |it| it.min(at)));
         while self.busy.len() + self.claimed.len() < concurrency {
             let active = self.busy.len() + self.claimed.len();
@@ -396,7 +418,10 @@ impl<E> Lane<E> {
                 break;
             }
             let slots = slots::cost(size);
-            if slots > free_slots {
+            if self.slots > 0 && slots + room.reserved > free_slots {
+                wake(now + SLOT_POLL);
+                break;
+            } else if slots > free_slots {
                 step.short_of = Some(slots);
                 break;
             }

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use super::*;
 
-const PLENTY: Room = Room { slots: 1000, bytes: 1 << 30 };
+const PLENTY: Room = Room { slots: 1000, reserved: 0, bytes: 1 << 30 };
 
 /// Something under way. Each has two halves, so that an answer can arrive after later changes.
 enum Job {
@@ -187,8 +187,7 @@ impl World {
             let found = found.take(range.limit).cloned().collect();
             (range, found)
         };
-        let waiting =
-            read.loads.iter().map(|load| load.delivery);
+        let waiting = read.loads.iter().map(|load| load.delivery);
         let loads = (!read.loads.is_empty()).then(|| (self.rules.version, waiting.collect()));
         Job::Answer(
             read.open.then(|| self.rules.clone()),
@@ -202,6 +201,8 @@ impl World {
         if judgement.verdict == Verdict::Delivered {
             self.queue.remove(&seq);
             self.delivered.push(seq);
+        } else if judgement.verdict == Verdict::GiveUp {
+            self.queue.remove(&seq);
         } else if let Some(row) =
             self.queue.get_mut(&seq).filter(|_| judgement.version == self.rules.version)
         {
@@ -316,4 +317,38 @@ fn a_rate_limit_spaces_requests_and_retries_alike() {
     while world.tick(|world, _| world.sent.len() == 3) {}
     assert_eq!((world.sent.len(), world.delivered.len()), (11, 10));
     assert!(world.sent.windows(2).all(|pair| pair[1].1 - pair[0].1 == Duration::from_secs(5)));
+}
+
+#[test]
+fn an_old_poison_key_does_not_turn_a_brief_outage_into_a_disable() {
+    let mut world = World::new(1, 8, 6);
+    ["poison", "good"].into_iter().for_each(|key| world.emit(Some(key)));
+    world.run_for(100, |world, seq| world.key_is(seq, "poison"));
+    (0..5).for_each(|key| world.emit(Some(&key.to_string())));
+    world.run_for(10, |_, _| true);
+    world.run_for(100, |world, seq| world.key_is(seq, "poison"));
+    assert_eq!((world.disabled, world.delivered.len()), (false, 6));
+}
+
+#[test]
+fn one_key_whose_events_are_all_given_up_is_no_outage() {
+    let mut world = World::new(1, 8, 1);
+    world.rules.policy.continue_when_exhausted = true;
+    (0..10).for_each(|_| world.emit(Some("bad")));
+    world.run_for(0, |_, _| true);
+    world.emit(Some("good"));
+    world.run_for(0, |_, _| false);
+    assert_eq!((world.sent.len(), world.delivered.len()), (11, 1));
+}
+
+#[test]
+fn lifting_a_rate_limit_ends_its_wait() {
+    let mut world = World::new(1, 1, 1);
+    world.rules.pace = Some(Duration::from_secs(1_000));
+    (0..2).for_each(|_| world.emit(None));
+    world.run_for(1, |_, _| false);
+    world.change(|world| world.rules.pace = None);
+    world.poll();
+    world.run_for(1, |_, _| false);
+    assert_eq!(world.delivered.len(), 2);
 }
