@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use hooklane::{
     Client, ConnectOptions,
@@ -19,7 +19,7 @@ pub struct ConnectionArgs {
     /// The token [default: the local server's, and only for it]
     #[arg(long, global = true, env = "HOOKLANE_TOKEN", hide_env_values = true)]
     token: Option<String>,
-    /// A file that holds the token. It is used in place of --token
+    /// A file that holds the token
     #[arg(long, global = true, env = "HOOKLANE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The certificate authority of an https server, in PEM [default: the system's]
@@ -38,6 +38,10 @@ impl ConnectionArgs {
 
     pub fn connect(&self) -> Result<Client> {
         let address = self.address();
+        ensure!(
+            self.token.is_none() || self.token_file.is_none(),
+            "both a token and a token file are given, by flag or variable; give one"
+        );
         let from_file = self.token_file.as_deref().map(crate::input::read_text).transpose()?;
         let local = self.local().filter(|local| is_same_server(&local.address, &address));
         let Some(token) =

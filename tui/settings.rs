@@ -1,6 +1,6 @@
 //! An endpoint's settings as a person types them, in flags or in the console's form.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use hooklane::{presets::Preset, v1};
 
@@ -65,6 +65,13 @@ impl SettingsArgs {
             ("rate_limit", self.rate_limit.is_some()),
             ("signature_headers", self.signature_header.is_some()),
         ];
+        let tuned = self.max_attempts.or(self.disable_after).is_some()
+            || self.on_exhausted.is_some()
+            || self.stop_on_client_error;
+        ensure!(
+            !tuned || unless_default(&self.retry).is_some(),
+            "`--retry default` takes no other retry option; name a preset or the waits"
+        );
         let endpoint = v1::Endpoint {
             url: url.unwrap_or_default(),
             event_types: entries(&self.events).map(Into::into).collect(),

@@ -19,6 +19,8 @@ use crate::{EVENT_HEADER, ID_HEADER, SIGNATURE_HEADER, Secret, TIMESTAMP_HEADER}
 const USER_AGENT: &str = concat!("hooklane/", env!("CARGO_PKG_VERSION"));
 // Node closes idle connections after five seconds; let go before it does.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// `Duration::MAX` would overflow the clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(365 * 24);
 const KEPT_BYTES: usize = 4 * 1024;
 // A connection is reused only if its body was read to the end, which is worth this much.
 const DRAINED_BYTES: usize = 64 * 1024;
@@ -75,12 +77,11 @@ impl Request<'_> {
         client: &reqwest::Client,
         timeout: Duration,
     ) -> Result<Response, Failure> {
-        let deadline = Instant::now() + timeout;
-        let mut request = reqwest::Request::new(http::Method::POST, self.url.clone());
-        *request.headers_mut() = self.signed_headers().map_err(|error| Failure::of(&error))?;
-        *request.body_mut() = Some(self.body.clone().into());
+        let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
+        let headers = self.signed_headers().map_err(|error| Failure::of(&error))?;
+        let request = client.post(self.url.clone()).headers(headers).body(self.body.clone());
 
-        let response = timeout_at(deadline, client.execute(request))
+        let response = timeout_at(deadline, request.send())
             .await
             .map_err(|_| Failure::timeout())?
             .map_err(|error| Failure::of(&error.without_url()))?;

@@ -246,9 +246,13 @@ async fn an_import_names_each_bad_line_and_is_safe_to_run_twice() {
             "{tally} {said}"
         );
         assert!(
-            ["line 3: old-1 is taken", "line 4: endpoint.url", "line 5: missing field `secret`"]
-                .iter()
-                .all(|it| said.contains(it)),
+            [
+                "line 3: differs from line 1",
+                "line 4: endpoint.url",
+                "line 5: missing field `secret`"
+            ]
+            .iter()
+            .all(|it| said.contains(it)),
             "{said}"
         );
     }

@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hooklane::{Client, v1};
+use prost::Message;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -56,7 +57,7 @@ impl ImportArgs {
         let (mut created, mut existing, mut bad, mut seen) = (0, 0, 0, HashMap::new());
         while let Some((number, line)) = lines.next()? {
             let imported =
-                async { self.import(client, self.parse(&line?)?, &mut seen).await }.await;
+                async { self.import(client, (number, self.parse(&line?)?), &mut seen).await }.await;
             let cause = match imported {
                 Ok(is_new) => {
                     *(if is_new { &mut created } else { &mut existing }) += 1;
@@ -129,28 +130,34 @@ impl ImportArgs {
         })
     }
 
-    /// False if the endpoint is there already.
+    /// False if the endpoint is there already. `seen` has each id's first line, and a hash of it.
     async fn import(
         &self,
         client: &Client,
-        request: v1::CreateEndpointRequest,
-        seen: &mut HashMap<String, Identity>,
+        (number, request): (usize, v1::CreateEndpointRequest),
+        seen: &mut HashMap<String, (usize, Identity)>,
     ) -> Result<bool> {
         let endpoint = request.endpoint.clone().unwrap_or_default();
-        let (id, wanted) = (endpoint.id.clone(), identity(&endpoint, &request.secret));
-        let found = match seen.get(&id) {
-            Some(earlier) => *earlier,
-            None => match client.endpoints().create_endpoint(request).await {
-                Ok(_) => return Ok(seen.insert(id, wanted).is_none()),
-                Err(status) if status.code() == Code::AlreadyExists => {
-                    stored_identity(client, &id).await?
-                }
-                Err(status) => bail!(status),
-            },
+        let (id, line) = (&endpoint.id, Sha256::digest(request.encode_to_vec()).into());
+        if let Some((earlier, same)) = seen.get(id).map(|(earlier, hash)| (earlier, *hash == line))
+        {
+            ensure!(
+                same,
+                "differs from line {earlier}, but has its id, or with no id its owner and URL"
+            );
+            return Ok(false);
+        }
+        let wanted = identity(&endpoint, &request.secret);
+        let is_new = match client.endpoints().create_endpoint(request).await {
+            Err(status) if status.code() == Code::AlreadyExists => false,
+            created => created.map(|_| true)?,
         };
-        (found == wanted)
-            .then_some(false)
-            .ok_or_else(|| anyhow!("{id} is taken, with another owner, URL or secret"))
+        ensure!(
+            is_new || stored_identity(client, id).await? == wanted,
+            "{id} is taken, with another owner, URL or secret"
+        );
+        seen.insert(endpoint.id, (number, line));
+        Ok(is_new)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What an operator can change, and the words for how it went.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use hooklane::{Client, v1};
 use tonic::Status;
@@ -25,6 +25,7 @@ pub enum Action {
     Disable(Named),
     Test(Named),
     Rotate(Named),
+    Reveal(Named),
     Retry(Named),
     Skip(Named),
     Delete {
@@ -49,7 +50,7 @@ pub enum Done {
     Told(Mood, String),
     Asked { question: String, action: Action },
     Saved { words: String, id: String, secret: Option<String> },
-    Rotated { words: String, secret: String },
+    Secret { words: String, secret: String },
     Deleted { words: String, id: String },
 }
 
@@ -93,10 +94,15 @@ impl Action {
                     .await?
                     .into_inner()
                     .secret;
-                Done::Rotated {
+                Done::Secret {
                     words: format!("The new secret of {name}. The old one signs too for 24 hours."),
                     secret,
                 }
+            }
+            Self::Reveal(Named { id, name }) => {
+                let secret =
+                    endpoints.get_secret(v1::GetSecretRequest { id }).await?.into_inner().secret;
+                Done::Secret { words: format!("The secret of {name}."), secret }
             }
             Self::Retry(Named { id, .. }) => good(words::retried(
                 &id,
@@ -140,8 +146,9 @@ impl Action {
                 }
             }
             Self::SkipAll { endpoint, until } => {
-                let (dry_run, end_time) =
-                    (until.is_none(), until.or(Some(SystemTime::now().into())));
+                let dry_run = until.is_none();
+                let end_time =
+                    if dry_run { Some(end_of_queue(client, &endpoint.id).await?) } else { until };
                 let request = v1::SkipDeliveriesRequest {
                     endpoint_id: endpoint.id.clone(),
                     end_time,
@@ -185,4 +192,20 @@ impl Action {
             }
         })
     }
+}
+
+/// Just after the newest waiting delivery, by the server's clock and not by ours.
+async fn end_of_queue(client: &Client, id: &str) -> Result<v1::Timestamp, Status> {
+    let state = v1::DeliveryState::Pending.into();
+    let request = v1::ListDeliveriesRequest {
+        endpoint_id: id.into(),
+        state,
+        page_size: 1,
+        omit_data: true,
+        ..Default::default()
+    };
+    let newest = client.deliveries().list_deliveries(request).await?.into_inner().deliveries.pop();
+    let queued =
+        newest.and_then(|it| text::moment(it.create_time)).unwrap_or(SystemTime::UNIX_EPOCH);
+    Ok((queued + Duration::from_micros(1)).into())
 }

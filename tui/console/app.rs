@@ -64,10 +64,12 @@ pub struct App {
     /// The one that is shown, and those that Esc goes back to.
     pub screen: Screen,
     pub behind: Vec<Screen>,
-    /// The last is on top. A secret that arrives meanwhile must not take another's place.
+    /// The last is on top. A secret that arrives meanwhile waits beneath.
     pub dialogs: Vec<Dialog>,
     pub notice: Option<(Mood, String, SystemTime)>,
     pub effects: Vec<Effect>,
+    /// No key has been pressed since the last action, so the next is meant for its question.
+    pub awaiting: bool,
     /// Queries under way. None is asked twice at once.
     fetching: Vec<Query>,
     refreshed: SystemTime,
@@ -90,6 +92,7 @@ impl App {
             dialogs: Vec::new(),
             notice: None,
             effects,
+            awaiting: false,
             fetching: Vec::new(),
             refreshed: now,
         };
@@ -163,7 +166,9 @@ impl App {
                 self.link = Link::Up;
                 match fetched {
                     Fetched::Stats(stats) => self.stats = Some(stats),
-                    fetched if is_shown => self.screen.fill(fetched),
+                    fetched if is_shown && !self.screen.has_left(query, &fetched) => {
+                        self.screen.fill(fetched)
+                    }
                     _ => {}
                 }
             }
@@ -195,6 +200,9 @@ impl App {
             }
             (Err(status), None) => self.tell(Mood::Bad, failure::cause(&status)),
             (Ok(Done::Told(mood, words)), _) => self.tell(mood, words),
+            (Ok(Done::Asked { .. }), _) if !self.awaiting => {
+                self.tell(Mood::Neutral, "Nothing was changed.")
+            }
             (Ok(Done::Asked { question, action }), _) => {
                 self.notice = None;
                 self.dialogs.push(Dialog::Confirm { question, action });
@@ -206,9 +214,9 @@ impl App {
                     .extend(secret.map(|secret| Dialog::Secret { about: words.clone(), secret }));
                 self.tell(Mood::Good, words);
             }
-            (Ok(Done::Rotated { words, secret }), _) => {
-                self.dialogs.push(Dialog::Secret { about: words, secret });
-                self.tell(Mood::Good, "Rotated the secret.");
+            (Ok(Done::Secret { words, secret }), _) => {
+                self.dialogs.insert(0, Dialog::Secret { about: words, secret });
+                self.notice = None;
             }
             (Ok(Done::Deleted { words, id }), _) => {
                 while !self.behind.is_empty() && self.screen.is_about(&id) {

@@ -6,7 +6,7 @@ use tonic::{Code, Status};
 
 use super::{app::Message, rows::Page};
 
-const PAGE_SIZE: i32 = 200;
+pub const PAGE_SIZE: i32 = 200;
 const SEARCHED_EVENTS: i32 = 20;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -161,7 +161,17 @@ async fn search(
         omit_data: true,
         ..Default::default()
     };
-    let events = client.deliveries().list_events(request).await?.into_inner();
+    let events = match client.deliveries().list_events(request.clone()).await {
+        // An owner's token sees deliveries, but no events.
+        Err(status) if status.code() == Code::PermissionDenied => {
+            return deliveries(
+                client,
+                v1::ListDeliveriesRequest { event_id: request.query, ..Default::default() },
+            )
+            .await;
+        }
+        events => events?.into_inner(),
+    };
     let of_event = |event: v1::Event| async {
         let request = v1::ListDeliveriesRequest {
             owner: event.owner.clone(),

@@ -44,6 +44,7 @@ impl App {
             Event::Paste(_) => None,
             _ => return,
         };
+        self.awaiting = false;
         if let Some(dialog) = self.dialogs.pop() {
             let kept = self.dialog_input(dialog, key, event);
             self.dialogs.extend(kept);
@@ -99,7 +100,7 @@ impl App {
                 }
             }
             Command::Sideways(by) => self.screen.move_sideways(by),
-            Command::NextPane => self.screen.next_pane(),
+            Command::NextPane => self.screen.next_pane(&mut self.log),
             Command::Open => {
                 self.screen.opened_by(target).into_iter().for_each(|screen| self.open(screen))
             }
@@ -116,7 +117,7 @@ impl App {
                 self.screen.rewind_history();
                 self.refresh();
             }
-            Command::Pause => self.log.toggle_pause(),
+            Command::Pause => self.log.set_paused(self.log.paused.is_none()),
             Command::Copy => match (self.screen.payload(), target.delivery.or(target.endpoint)) {
                 (Some(json), _) => self.copy("the payload", json.into()),
                 (None, Some(Named { id, .. })) => self.copy(&id, id.clone()),
@@ -156,7 +157,15 @@ impl App {
             }
             Change::Enable => (None, Action::Enable(endpoint)),
             Change::Disable => (None, Action::Disable(endpoint)),
+            Change::Reveal => (None, Action::Reveal(endpoint)),
             Change::Test => (None, Action::Test(endpoint)),
+            Change::Retry if target.finished => {
+                let delivery = delivery?;
+                (
+                    Some(format!("Send {} again, last in line?", delivery.name)),
+                    Action::Retry(delivery),
+                )
+            }
             Change::Retry => (None, Action::Retry(delivery?)),
             Change::Replay => (None, Action::Replay { endpoint, dry_run: true }),
             Change::SkipAll => (None, Action::SkipAll { endpoint, until: None }),
@@ -192,6 +201,7 @@ impl App {
     }
 
     fn act(&mut self, action: Action) {
+        self.awaiting = true;
         self.tell(Mood::Neutral, "Working…");
         self.effects.push(Effect::Act(action));
     }

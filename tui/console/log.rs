@@ -71,8 +71,8 @@ impl Log {
         }
     }
 
-    pub fn toggle_pause(&mut self) {
-        self.paused = self.paused.xor(Some(0));
+    pub fn set_paused(&mut self, paused: bool) {
+        self.paused = paused.then(|| self.paused.unwrap_or(0));
         if self.paused.is_none() {
             self.rows.move_by(isize::MIN);
         }
@@ -82,7 +82,7 @@ impl Log {
     pub fn move_by(&mut self, by: isize) {
         self.rows.move_by(by);
         if self.rows.index > 0 {
-            self.paused.get_or_insert(0);
+            self.set_paused(true);
         }
     }
 }

@@ -50,28 +50,36 @@ pub struct Target {
     /// The endpoint, where the screen has all of it.
     pub whole: Option<v1::Endpoint>,
     pub delivery: Option<Named>,
+    /// The delivery is not known to wait, so a retry may send it a second time.
+    pub finished: bool,
     /// An event that matched no endpoint.
     event: Option<v1::Event>,
 }
 
+/// Short, so that a long URL cannot push the rest of a question out of sight.
+fn name(first: &str, second: &str) -> String {
+    let short = |text: &str| {
+        text.char_indices().nth(60).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+    };
+    format!("{} {}", short(first), short(second))
+}
+
 impl Target {
     fn of_endpoint(endpoint: &v1::Endpoint) -> Self {
-        let named =
-            Named { id: endpoint.id.clone(), name: format!("{} {}", endpoint.owner, endpoint.url) };
+        let named = Named { id: endpoint.id.clone(), name: name(&endpoint.owner, &endpoint.url) };
         Self { endpoint: Some(named), whole: Some(endpoint.clone()), ..Self::default() }
     }
 
     fn of_attempt(attempt: &v1::Attempt) -> Self {
-        let endpoint = Named {
-            id: attempt.endpoint_id.clone(),
-            name: format!("{} {}", attempt.owner, attempt.url),
-        };
+        let endpoint =
+            Named { id: attempt.endpoint_id.clone(), name: name(&attempt.owner, &attempt.url) };
         let delivery = Named {
             id: attempt.delivery_id.clone(),
-            name: format!("{} {}", attempt.event_type, attempt.event_id),
+            name: name(&attempt.event_type, &attempt.event_id),
         };
         Self {
             endpoint: Some(endpoint),
+            finished: attempt.next_attempt_time.is_none() && !delivery.id.is_empty(),
             delivery: Some(delivery).filter(|it| !it.id.is_empty()),
             ..Self::default()
         }
@@ -83,14 +91,12 @@ impl Target {
             return Self { event: Some(event), ..Self::default() };
         }
         Self {
+            finished: delivery.state() != v1::DeliveryState::Pending,
             endpoint: Some(Named {
                 id: delivery.endpoint_id.clone(),
-                name: format!("{} {}", event.owner, delivery.endpoint_id),
+                name: name(&event.owner, &delivery.endpoint_id),
             }),
-            delivery: Some(Named {
-                id: delivery.id.clone(),
-                name: format!("{} {}", event.r#type, event.id),
-            }),
+            delivery: Some(Named { id: delivery.id.clone(), name: name(&event.r#type, &event.id) }),
             ..Self::default()
         }
     }
@@ -212,6 +218,7 @@ impl Screen {
                     Pane::Lower => history.selected().map(Target::of_attempt),
                 };
                 queue.loaded.then(|| Target {
+                    finished: row.as_ref().is_some_and(|it| it.finished),
                     delivery: row.and_then(|it| it.delivery),
                     ..Target::of_endpoint(endpoint)
                 })
@@ -261,7 +268,11 @@ impl Screen {
         }
     }
 
-    pub fn next_pane(&mut self) {
+    pub fn next_pane(&mut self, log: &mut Log) {
+        if let Self::Overview { pane, .. } = self {
+            // A row that moves twenty times a second is none to act on.
+            log.set_paused(*pane == Pane::Upper);
+        }
         let (Self::Overview { pane, .. }
         | Self::Endpoint { pane, .. }
         | Self::Delivery { pane, .. }
@@ -279,6 +290,21 @@ impl Screen {
         if let Self::Overview { endpoints, .. } = self {
             endpoints.want(id);
         }
+    }
+
+    /// Whether the selection has moved since this was asked for, to a row that the answer lacks.
+    pub fn has_left(&self, query: &Query, fetched: &Fetched) -> bool {
+        let (
+            Self::Overview { endpoints, .. },
+            Query::Overview { selected, .. },
+            Fetched::Overview(page),
+        ) = (self, query, fetched)
+        else {
+            return false;
+        };
+        endpoints.wanted().is_some_and(|id| {
+            Some(&id) != selected.as_ref() && page.rows.iter().all(|row| row.id != id)
+        })
     }
 
     pub fn payload(&self) -> Option<&str> {

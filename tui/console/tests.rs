@@ -177,7 +177,7 @@ fn server_away() {
         app.screen.query(false),
         Err(tonic::Status::unavailable("the database is unavailable")),
     ));
-    app.receive(Message::Log(1, LogNews::Lost(String::new())));
+    app.receive(Message::Log(1, LogNews::Lost("the server is stopping".into())));
     assert_snapshot!(screen(&mut app));
 }
 
@@ -228,7 +228,7 @@ fn dialogs() {
 #[test]
 fn a_secret_stays_until_it_is_dismissed_and_can_be_copied() {
     let (mut app, secret) = (console(false), "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw");
-    app.receive(Message::Acted(Ok(Done::Rotated {
+    app.receive(Message::Acted(Ok(Done::Secret {
         words: "The new secret of acme.".into(),
         secret: secret.into(),
     })));
@@ -307,4 +307,29 @@ fn no_background_is_ever_set_and_no_color_sets_no_color() {
     assert!(colored(&mut app));
     app.colors = false;
     assert!(!colored(&mut app));
+}
+
+#[test]
+fn the_log_holds_still_under_the_cursor_and_sending_again_asks_first() {
+    let mut app = console(false);
+    press(&mut app, "\t");
+    app.receive(Message::Log(
+        1,
+        LogNews::Attempt(Box::new(v1::Attempt {
+            delivery_id: "dlv_new".into(),
+            ..attempt(3, true)
+        })),
+    ));
+    screen(&mut app);
+    assert_eq!(press(&mut app, "r"), []);
+    assert!(matches!(&press(&mut app, "y")[..], [Action::Retry(it)] if it.id == "dlv_1"));
+}
+
+#[test]
+fn a_question_that_comes_late_takes_no_keys() {
+    let mut app = console(false);
+    let action = press(&mut app, "S").remove(0);
+    press(&mut app, "/pa");
+    app.receive(Message::Acted(Ok(Done::Asked { question: "Skip?".into(), action })));
+    assert_eq!(press(&mut app, "yments"), []);
 }

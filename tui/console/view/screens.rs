@@ -15,6 +15,7 @@ use super::{plain, tables::Panel};
 use crate::{
     console::{
         app::App,
+        fetch::PAGE_SIZE,
         log::Log,
         screen::{Pane, Screen},
     },
@@ -91,7 +92,9 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
         Screen::Search { pane, text, endpoints, deliveries } => {
             let height = (endpoints.rows.len() as u16 + 3).min(area.height / 2);
             let [upper, lower] = Layout::vertical([Length(height), Fill(1)]).areas(area);
-            panel(upper, &format!("Endpoints with “{text}”"), *pane == Pane::Upper, " None.")
+            let cut =
+                if endpoints.rows.len() == PAGE_SIZE as usize { ", the first of many" } else { "" };
+            panel(upper, &format!("Endpoints with “{text}”{cut}"), *pane == Pane::Upper, " None.")
                 .endpoints(frame, endpoints);
             panel(lower, &format!("Events with “{text}”"), *pane == Pane::Lower, " None.")
                 .deliveries(frame, deliveries);
@@ -102,7 +105,7 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
 fn log_state(log: &Log) -> String {
     match (log.paused, &log.trouble) {
         (Some(count), _) => format!("paused, {} new; space resumes", text::count(count)),
-        (None, Some(_)) => "reconnecting".into(),
+        (None, Some(cause)) => format!("reconnecting ({cause})"),
         (None, None) => "live".into(),
     }
 }
