@@ -15,7 +15,7 @@ use crate::{
     support::*,
 };
 
-pub const RUN: Duration = Duration::from_secs(8);
+pub const RUN: Duration = Duration::from_secs(6);
 pub const KIB: usize = 1024;
 /// Emitters share this many connections, as the processes of an application would.
 const CONNECTIONS: usize = 4;

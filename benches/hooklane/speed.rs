@@ -62,16 +62,29 @@ pub async fn run(report: &mut Report) {
         "CPU µs each: server / Postgres / driver",
     ]);
 
-    for (name, shape, base, targets) in [
-        ("owners: 100 with one endpoint each, 100 emitters", MANY_OWNERS, ("B", b), [2.0, 4.0]),
-        ("fanout: 10 owners with 10 endpoints each, 100 emitters", FAN_OUT, ("B", b), [4.0, 6.0]),
-        ("strict: one endpoint, 16 emitters", STRICT, ("B1", b1), [1.5, 3.0]),
+    // In the last two, emits outrun deliveries several times over, and the run lasts that much longer.
+    for (name, shape, length, base, targets) in [
+        (
+            "owners: 100 with one endpoint each, 100 emitters",
+            MANY_OWNERS,
+            RUN,
+            ("B", b),
+            [2.0, 4.0],
+        ),
+        (
+            "fanout: 10 owners with 10 endpoints each, 100 emitters",
+            FAN_OUT,
+            RUN / 3,
+            ("B", b),
+            [4.0, 6.0],
+        ),
+        ("strict: one endpoint, 16 emitters", STRICT, RUN / 3, ("B1", b1), [1.5, 3.0]),
     ] {
         if report.wants(name.split(':').next().unwrap()) {
             row(
                 report,
                 name,
-                thrice(&postgres, shape, async |stage| stage.deliver_for(RUN).await).await,
+                thrice(&postgres, shape, async |stage| stage.deliver_for(length).await).await,
                 base,
                 targets,
             );

@@ -9,6 +9,7 @@ use std::{
 use chrono::Utc;
 use http::HeaderMap;
 use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 use tonic::Code;
 
 use super::error::{Error, Result};
@@ -39,7 +40,7 @@ pub enum Access {
     Emit,
     /// Reads that can be kept to one owner.
     Read,
-    /// Reads over all owners.
+    /// Reads that are the operator's alone.
     ReadAll,
     /// Secrets and changes that can be kept to one owner.
     Manage,
@@ -50,11 +51,18 @@ pub struct Authenticator {
     admin: Hash,
     store: Arc<Store>,
     cache: Mutex<HashMap<Hash, (Instant, TokenRow)>>,
+    /// Bounds the look-ups of tokens not seen before, so that made-up ones cannot starve those in use.
+    first_uses: Semaphore,
 }
 
 impl Authenticator {
     pub fn new(admin_token: &str, store: Arc<Store>) -> Self {
-        Self { admin: token::hash(admin_token), store, cache: Mutex::default() }
+        Self {
+            admin: token::hash(admin_token),
+            store,
+            cache: Mutex::default(),
+            first_uses: Semaphore::new(256),
+        }
     }
 
     pub async fn identify(&self, headers: &HeaderMap) -> Result<Caller> {
@@ -86,11 +94,14 @@ impl Authenticator {
             return Err(unknown());
         }
 
-        let cached =
-            self.cache().get(&hash).filter(|(read_at, _)| read_at.elapsed() < TRUST).cloned();
+        let cached = self.cache().get(&hash).cloned();
         let row = match cached {
-            Some((_, row)) => row,
-            None => {
+            Some((read_at, row)) if read_at.elapsed() < TRUST => row,
+            known => {
+                let first_use = known.is_none().then(|| self.first_uses.try_acquire()).transpose();
+                let _turn = first_use.map_err(|_| {
+                    Error::exhausted("too many new tokens are being checked; try again shortly")
+                })?;
                 let read_at = Instant::now();
                 let row = self.store.token(&hash).await?.ok_or_else(unknown)?;
                 let mut cache = self.cache();

@@ -64,10 +64,6 @@ impl Error {
         Self::new(Code::Internal, "the call failed inside the server; its log has the cause")
     }
 
-    pub fn is_unauthenticated(&self) -> bool {
-        self.code == Code::Unauthenticated
-    }
-
     /// Gives the field at fault the name that the caller knows it by.
     pub fn rename_field(self, rename: impl Fn(&str) -> String) -> Self {
         let Some(field) = &self.field else { return self };
@@ -85,6 +81,7 @@ impl Error {
             Code::Unimplemented => (StatusCode::METHOD_NOT_ALLOWED, "UNIMPLEMENTED"),
             Code::AlreadyExists => (StatusCode::CONFLICT, "ALREADY_EXISTS"),
             Code::FailedPrecondition => (StatusCode::CONFLICT, "FAILED_PRECONDITION"),
+            Code::DeadlineExceeded => (StatusCode::REQUEST_TIMEOUT, "DEADLINE_EXCEEDED"),
             Code::Aborted => (StatusCode::CONFLICT, "ABORTED"),
             Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, "RESOURCE_EXHAUSTED"),
             Code::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),

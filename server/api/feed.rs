@@ -6,7 +6,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Mutex, broadcast, watch};
 use tonic::Code;
 
 use super::error::{Error, Result};
@@ -29,6 +29,8 @@ pub struct Page {
 pub struct Feed {
     store: Arc<Store>,
     pages: broadcast::Sender<Arc<Page>>,
+    /// Watchers that are behind take turns, and so leave the other connections to calls.
+    catching_up: Mutex<()>,
 }
 
 /// One watcher's place in the log.
@@ -41,7 +43,11 @@ pub struct Follower {
 
 impl Feed {
     pub fn start(store: Arc<Store>, log_grew: watch::Receiver<()>) -> Arc<Self> {
-        let feed = Arc::new(Self { store, pages: broadcast::Sender::new(SHARED_PAGES) });
+        let feed = Arc::new(Self {
+            store,
+            pages: broadcast::Sender::new(SHARED_PAGES),
+            catching_up: Mutex::new(()),
+        });
         tokio::spawn(feed.clone().tail(log_grew));
         feed
     }
@@ -123,6 +129,7 @@ impl Follower {
         let page = match shared {
             Some(page) => page,
             None => {
+                let _turn = self.feed.catching_up.lock().await;
                 let page = self.feed.read(self.cursor).await?;
                 self.behind = page.is_full;
                 Arc::new(page)

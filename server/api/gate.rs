@@ -1,83 +1,55 @@
-//! Checks a request's token before its body is read, and bounds the memory that bodies take.
+//! Checks a request's token, and then reads its body within bounds on size, time and memory.
 
-use std::{
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    task::{Context, Poll, ready},
-};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
-    BoxError,
-    body::{Body, Bytes},
+    body::{Body, Bytes, HttpBody},
     extract::{Request, State},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use hyper::body::{Body as HttpBody, Frame};
-use tonic::Status;
+use http_body_util::BodyExt;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
+};
+use tonic::{Code, Status};
 
 use super::{
     Api,
+    auth::{Access, TRUST},
     error::{Error, Result},
+    limiter::Use,
 };
-use crate::model::invalid::Invalid;
+use crate::model::{
+    event::EVENTS_PER_REQUEST,
+    invalid::{self, Invalid},
+};
 
-pub const REQUEST_BYTES: usize = 16 << 20;
-/// For all requests under way. Past it they get RESOURCE_EXHAUSTED.
-const BUDGET_BYTES: usize = 64 << 20;
+pub const EMIT_BYTES: usize = 16 << 20;
+/// Twice an endpoint with every setting at its limit.
+const OTHER_BYTES: usize = 256 << 10;
+/// For health and reflection, which need no token and so get none of the budget.
+const PUBLIC_BYTES: usize = 64 << 10;
 /// What a request takes beside its body.
 const OVERHEAD_BYTES: usize = 8 << 10;
-/// For health and reflection, which need no token and so get none of the budget.
-const PUBLIC_REQUEST_BYTES: usize = 64 << 10;
+const BODY_TIME: Duration = Duration::from_secs(30);
 /// A gRPC message starts with one byte of flags and four of length.
 const GRPC_PREFIX: usize = 5;
 
+/// Each budget is the bytes of the requests under way. Past it they get RESOURCE_EXHAUSTED. They
+/// are apart so that a flood of one kind locks no other out.
 pub struct Gate {
     api: Arc<Api>,
-    spent: AtomicUsize,
-}
-
-/// One request's part of the budget, given back when it has been answered.
-struct Charge {
-    gate: Arc<Gate>,
-    bytes: AtomicUsize,
-}
-
-struct Metered {
-    body: Body,
-    charge: Arc<Charge>,
-    is_grpc: bool,
-    received: usize,
-}
-
-impl Gate {
-    pub fn new(api: Arc<Api>) -> Self {
-        Self { api, spent: AtomicUsize::new(0) }
-    }
-
-    async fn pass(
-        self: Arc<Self>,
-        request: Request,
-        next: Next,
-        is_grpc: bool,
-    ) -> Result<Response> {
-        let (mut parts, body) = request.into_parts();
-        let charge = Arc::new(Charge { gate: self, bytes: AtomicUsize::new(0) });
-        charge.add(OVERHEAD_BYTES)?;
-        parts.extensions.insert(charge.gate.api.auth.identify(&parts.headers).await?);
-        check_size(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX))?;
-
-        let body = Body::new(Metered { body, charge: charge.clone(), is_grpc, received: 0 });
-        Ok(next.run(Request::from_parts(parts, body)).await)
-    }
+    emits: Semaphore,
+    owners: Semaphore,
+    operators: Semaphore,
 }
 
 pub async fn grpc(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     if request.uri().path().starts_with("/grpc.") {
-        let limited = |body| Body::new(http_body_util::Limited::new(body, PUBLIC_REQUEST_BYTES));
+        let limited = |body| Body::new(http_body_util::Limited::new(body, PUBLIC_BYTES));
         return next.run(request.map(limited)).await;
     }
     gate.pass(request, next, true).await.unwrap_or_else(|error| Status::from(error).into_http())
@@ -87,63 +59,89 @@ pub async fn http(State(gate): State<Arc<Gate>>, request: Request, next: Next) -
     gate.pass(request, next, false).await.into_response()
 }
 
-fn check_size(bytes: usize) -> Result<()> {
-    if bytes <= REQUEST_BYTES {
-        return Ok(());
+impl Gate {
+    pub fn new(api: Arc<Api>) -> Self {
+        let [emits, owners, operators] = [64 << 20, 16 << 20, 16 << 20].map(Semaphore::new);
+        Self { api, emits, owners, operators }
     }
-    Err(Invalid::new(
-        "request",
-        format!("is larger than the {REQUEST_BYTES} bytes (16 MiB) that are allowed"),
-    )
-    .into())
-}
 
-impl Charge {
-    fn add(&self, bytes: usize) -> Result<()> {
-        self.bytes.fetch_add(bytes, Relaxed);
-        if self.gate.spent.fetch_add(bytes, Relaxed) + bytes > BUDGET_BYTES {
-            self.gate.api.metrics.overloads.inc();
-            return Err(Error::exhausted(
-                "the server has too many requests under way; try again shortly",
-            ));
+    async fn pass(&self, request: Request, next: Next, is_grpc: bool) -> Result<Response> {
+        let (mut parts, body) = request.into_parts();
+        let (caller, arrived) = (self.api.auth.identify(&parts.headers).await?, Instant::now());
+        let _call = self.api.limiter.enter(&caller, Use::Call)?;
+        let path = parts.uri.path();
+        let (budget, limit) =
+            if path.starts_with("/hooklane.v1.EmitService/") || path == "/v1/events" {
+                caller.require(Access::Emit)?;
+                (&self.emits, EMIT_BYTES)
+            } else {
+                (if caller.owner().is_some() { &self.owners } else { &self.operators }, OTHER_BYTES)
+            };
+
+        let late = |_| Error::new(Code::DeadlineExceeded, "the request's body took over 30 s");
+        let (body, _charge) =
+            timeout(BODY_TIME, self.read(body, budget, limit, is_grpc)).await.map_err(late)??;
+        if is_grpc {
+            check_message(&body, path.ends_with("/EmitBatch"))?;
         }
-        Ok(())
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.gate.spent.fetch_sub(*self.bytes.get_mut(), Relaxed);
-    }
-}
-
-impl Metered {
-    fn receive(&mut self, data: &[u8]) -> Result<()> {
-        if let (true, 0, Some([_, length @ ..])) =
-            (self.is_grpc, self.received, data.first_chunk::<GRPC_PREFIX>())
-        {
-            check_size(u32::from_be_bytes(*length) as usize)?;
+        if arrived.elapsed() > TRUST {
+            self.api.auth.confirm(&caller).await?;
         }
-        self.received += data.len();
-        check_size(self.received.saturating_sub(if self.is_grpc { GRPC_PREFIX } else { 0 }))?;
-        self.charge.add(data.len())
+        parts.extensions.insert(caller);
+        Ok(next.run(Request::from_parts(parts, body.into())).await)
+    }
+
+    async fn read<'a>(
+        &self,
+        mut body: Body,
+        budget: &'a Semaphore,
+        limit: usize,
+        is_grpc: bool,
+    ) -> Result<(Bytes, SemaphorePermit<'a>)> {
+        let spend = |bytes: usize| {
+            budget.try_acquire_many(bytes as u32).map_err(|_| {
+                self.api.metrics.overloads.inc();
+                Error::exhausted("the server has too many requests under way; try again shortly")
+            })
+        };
+        let (mut charge, mut received) = (spend(OVERHEAD_BYTES)?, Vec::new());
+        let mut declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let prefix = if is_grpc { GRPC_PREFIX } else { 0 };
+        loop {
+            if declared.max(received.len()) > limit + prefix {
+                let problem = format!(
+                    "is over {limit} bytes; an emit may have 16 MiB, and any other call 256 KiB"
+                );
+                return Err(Invalid::new("request", problem).into());
+            }
+            let Some(frame) = body.frame().await else { return Ok((received.into(), charge)) };
+            let data = frame
+                .map_err(|error| Invalid::new("request", error))?
+                .into_data()
+                .unwrap_or_default();
+            charge.merge(spend(data.len())?);
+            received.extend_from_slice(&data);
+            declared =
+                message_length(&received).filter(|_| is_grpc).map_or(declared, |it| it + prefix);
+        }
     }
 }
 
-impl HttpBody for Metered {
-    type Data = Bytes;
-    type Error = BoxError;
+fn message_length(body: &[u8]) -> Option<usize> {
+    let [_, length @ ..] = body.first_chunk::<GRPC_PREFIX>()?;
+    Some(u32::from_be_bytes(*length) as usize)
+}
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?;
-        match frame.as_ref().and_then(Frame::data_ref).map(|data| self.receive(data)) {
-            // tonic finds a Status among the causes of a body's error, and answers with it.
-            Some(Err(error)) if self.is_grpc => Poll::Ready(Some(Err(Status::from(error).into()))),
-            Some(Err(error)) => Poll::Ready(Some(Err(error.into()))),
-            _ => Poll::Ready(frame.map(Ok)),
-        }
+/// An empty event is two bytes on the wire and two hundred in memory, so they are counted first.
+fn check_message(body: &[u8], is_batch: bool) -> Result<(), Invalid> {
+    let mut rest = body.get(GRPC_PREFIX..).unwrap_or_default();
+    if message_length(body) != Some(rest.len()) {
+        return Err(Invalid::new("request", "must be exactly one gRPC message"));
     }
+    let mut field = || {
+        let (tag, wire_type) = decode_key(&mut rest).ok()?;
+        skip_field(wire_type, tag, &mut rest, DecodeContext::default()).ok()
+    };
+    let fields = if is_batch { std::iter::from_fn(&mut field).count() } else { 0 };
+    invalid::count("events", fields, EVENTS_PER_REQUEST)
 }

@@ -14,7 +14,7 @@ use tonic_health::{
     server::{HealthReporter, HealthService},
 };
 
-use super::{Api, auth::Caller, gate::REQUEST_BYTES};
+use super::{Api, auth::Caller, gate::EMIT_BYTES};
 
 /// The names that health reports on, beside the empty one for the whole server.
 pub const SERVICES: [&str; 5] = [
@@ -37,7 +37,7 @@ pub fn routes(api: &Arc<Api>, health: HealthReporter) -> anyhow::Result<axum::Ro
             .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Ok(Routes::new(emit::EmitServiceServer::new(grpc()).max_decoding_message_size(REQUEST_BYTES))
+    Ok(Routes::new(emit::EmitServiceServer::new(grpc()).max_decoding_message_size(EMIT_BYTES))
         .add_service(endpoints::EndpointServiceServer::new(grpc()))
         .add_service(deliveries::DeliveryServiceServer::new(grpc()))
         .add_service(event_types::EventTypeServiceServer::new(grpc()))

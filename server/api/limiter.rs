@@ -1,8 +1,8 @@
-//! Bounds how often an owner's token can make the server send out of turn.
+//! Bounds what one owner's tokens can cost the server and the other owners.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -11,26 +11,83 @@ use super::{
     error::{Error, Result},
 };
 
-const BURST: u32 = 20;
-const INTERVAL: Duration = Duration::from_secs(1);
+/// What is limited in how often it starts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Rate {
+    /// Calls that make the server send out of turn, or walk a backlog.
+    Send,
+    Change,
+}
 
-/// For each owner with a recent call, when its allowance is whole again.
+/// What is limited in how many are under way.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Use {
+    Call,
+    Watch,
+    Ping,
+}
+
+/// An owner is in these only while it has used some of its allowance.
 #[derive(Default)]
-pub struct Limiter(Mutex<HashMap<Arc<str>, Instant>>);
+struct Tallies {
+    whole_at: HashMap<(Arc<str>, Rate), Instant>,
+    under_way: HashMap<(Arc<str>, Use), usize>,
+}
+
+#[derive(Default, Clone)]
+pub struct Limiter(Arc<Mutex<Tallies>>);
+
+/// One use, which lasts until this is dropped.
+pub struct Entered(Limiter, (Arc<str>, Use));
 
 impl Limiter {
-    pub fn admit(&self, caller: &Caller) -> Result<()> {
+    pub fn admit(&self, caller: &Caller, rate: Rate) -> Result<()> {
         let Some(owner) = caller.owner() else { return Ok(()) };
-        let (now, mut owners) =
-            (Instant::now(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        owners.retain(|_, whole_at| *whole_at > now);
-        let whole_at = owners.entry(owner.clone()).or_insert(now);
-        if *whole_at + INTERVAL > now + BURST * INTERVAL {
+        let (burst, per_second, what) = match rate {
+            Rate::Send => (20, 1, "tests, retries, replays and restarts"),
+            Rate::Change => (200, 5, "changes"),
+        };
+        let (now, interval, mut tallies) =
+            (Instant::now(), Duration::from_secs(1) / per_second, self.tallies());
+        tallies.whole_at.retain(|_, whole_at| *whole_at > now);
+        let whole_at = tallies.whole_at.entry((owner.clone(), rate)).or_insert(now);
+        if *whole_at + interval > now + burst * interval {
             return Err(Error::exhausted(format!(
-                "too many tests, retries, replays and restarts; after {BURST} at once, one a second is allowed"
+                "too many {what}; after {burst} at once, the limit is {per_second} a second"
             )));
         }
-        *whole_at += INTERVAL;
+        *whole_at += interval;
         Ok(())
+    }
+
+    pub fn enter(&self, caller: &Caller, kind: Use) -> Result<Option<Entered>> {
+        let Some(owner) = caller.owner() else { return Ok(None) };
+        let (most, what) = match kind {
+            Use::Call => (32, "calls"),
+            Use::Watch => (16, "watches"),
+            Use::Ping => (4, "tests"),
+        };
+        let mut tallies = self.tallies();
+        let count = tallies.under_way.entry((owner.clone(), kind)).or_default();
+        if *count == most {
+            return Err(Error::exhausted(format!(
+                "{most} {what} of this owner are under way, which is the limit"
+            )));
+        }
+        *count += 1;
+        Ok(Some(Entered(self.clone(), (owner.clone(), kind))))
+    }
+
+    fn tallies(&self) -> MutexGuard<'_, Tallies> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        let under_way = &mut self.0.tallies().under_way;
+        if let Some(count @ 2..) = under_way.remove(&self.1) {
+            under_way.insert(self.1.clone(), count - 1);
+        }
     }
 }

@@ -35,7 +35,7 @@ pub use self::{auth::Authenticator, feed::Feed, grpc::SERVICES, limiter::Limiter
 use crate::{metrics::Metrics, send::Sender, store::Store};
 
 /// Test pings under way at once. More are refused.
-pub const PINGS: usize = 64;
+pub const PINGS: usize = 256;
 
 pub type Service = BoxCloneSyncService<Request, Response, Infallible>;
 

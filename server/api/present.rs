@@ -12,6 +12,7 @@ use crate::{
         retry::RetryPolicy,
         target,
     },
+    send::{NOT_PUBLIC, UNRESOLVED},
     store::{AttemptRow, DeliveryRow, EndpointRow, EventRow, TokenRow, time_of},
 };
 
@@ -33,6 +34,16 @@ fn delivery_id(seq: Option<i64>) -> String {
 
 fn url(caller: &Caller, url: &str) -> String {
     if caller.sees_secrets() { url.into() } else { target::origin(url) }
+}
+
+/// An owner gets one cause for two, or it could probe which private names exist.
+fn cause(caller: &Caller, error: &str) -> String {
+    match error {
+        NOT_PUBLIC | UNRESOLVED if caller.owner().is_some() => {
+            "the host does not resolve to a public address".into()
+        }
+        error => error.into(),
+    }
 }
 
 pub fn endpoint(caller: &Caller, row: EndpointRow) -> v1::Endpoint {
@@ -65,7 +76,7 @@ pub fn endpoint(caller: &Caller, row: EndpointRow) -> v1::Endpoint {
             head_delivery_id: delivery_id(row.head),
             oldest_pending_time: row.head.map(time_of).map(time),
             next_attempt_time: row.next_attempt_at.filter(|_| row.head.is_some()).map(time),
-            last_error: row.last_error,
+            last_error: cause(caller, &row.last_error),
             failing: row.failing,
         }),
     }
@@ -128,7 +139,7 @@ pub fn attempt(caller: &Caller, row: &AttemptRow) -> v1::Attempt {
         number: row.number,
         success: row.success,
         status_code: row.status.map(i32::from),
-        error: row.error.clone(),
+        error: cause(caller, &row.error),
         response_body: String::from_utf8_lossy(response).into_owned(),
         start_time: Some(time(row.started_at)),
         duration: Some(micros(row.duration_us)),

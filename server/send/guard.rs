@@ -19,6 +19,9 @@ use url::{Host, Url};
 
 use crate::model::address::AddressPolicy;
 
+pub const NOT_PUBLIC: &str = "the host's address is not public";
+pub const UNRESOLVED: &str = "the host name does not resolve";
+
 type Lookup = Shared<BoxFuture<'static, Vec<IpAddr>>>;
 
 #[derive(Clone)]
@@ -35,9 +38,9 @@ struct Inner {
 pub enum Refusal {
     #[error("plain http is not allowed")]
     Http,
-    #[error("the host's address is not public")]
+    #[error("{NOT_PUBLIC}")]
     NotPublic(IpAddr),
-    #[error("the host name does not resolve")]
+    #[error("{UNRESOLVED}")]
     Unresolved,
     /// This machine could not look the name up.
     #[error("cannot look the host name up")]

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 pub use self::{
     destination::Destination,
-    guard::{Guard, Refusal},
+    guard::{Guard, NOT_PUBLIC, Refusal, UNRESOLVED},
 };
 use crate::model::{address::AddressPolicy, attempt::Tried, event::Event, retry::Outcome};
 

@@ -6,7 +6,7 @@ use tokio::io::AsyncWriteExt;
 use crate::support::*;
 
 /// No DNS message can carry a label this long, so the look-up fails without leaving the machine.
-fn unresolvable() -> String {
+pub fn unresolvable() -> String {
     format!("http://{}.invalid/", "x".repeat(64))
 }
 

@@ -27,7 +27,7 @@ const RIGHTS: &[(&str, &[Role])] = &[
     ("EndpointService/RotateSecret", MANAGERS),
     ("EndpointService/TestEndpoint", MANAGERS),
     ("EndpointService/DeleteOwner", ADMINS),
-    ("DeliveryService/ListEvents", READERS),
+    ("DeliveryService/ListEvents", &[Admin, Read]),
     ("DeliveryService/GetDelivery", READERS),
     ("DeliveryService/ListDeliveries", READERS),
     ("DeliveryService/RetryDelivery", MANAGERS),
@@ -203,7 +203,7 @@ async fn to_an_owner_anything_of_another_is_not_found() {
             && owner.attempts(Default::default()).await.is_empty()
     );
     assert_eq!(
-        owner.events(v1::ListEventsRequest { query: their_event, ..Default::default() }).await,
+        owner.attempts(v1::AttemptFilter { event_id: their_event, ..Default::default() }).await,
         []
     );
 
@@ -256,13 +256,22 @@ async fn an_owner_is_treated_as_a_stranger() {
         owner.add(plain.clone()).await;
     }
     assert_refused(owner.try_add(plain).await, Code::ResourceExhausted, "50 endpoints");
-    let pings = futures_util::future::join_all((0..60).map(|_| owner.try_ping(&id))).await;
+    until("the limit on tests", async || {
+        owner.try_ping(&id).await.is_err_and(|it| it.message().contains("1 a second"))
+    })
+    .await;
     assert!(receiver.count() >= 20);
+    let mut watches = futures_util::future::join_all((0..16).map(|_| owner.watch_all(""))).await;
     assert_refused(
-        pings.into_iter().find(Result::is_err).unwrap(),
+        owner.try_watch(Default::default(), "").await,
         Code::ResourceExhausted,
-        "one a second",
+        "16 watches",
     );
+    watches.pop();
+    until("a watch to be free", async || owner.try_watch(Default::default(), "").await.is_ok())
+        .await;
+    let huge = v1::Endpoint { description: "x".repeat(300_000), ..Default::default() };
+    assert_refused(owner.try_add(huge).await, Code::InvalidArgument, "256 KiB");
 
     let request = v1::CreateTokenRequest {
         role: Owner.into(),
@@ -341,4 +350,17 @@ async fn revoking_or_expiry_ends_a_token_and_its_streams_on_every_server() {
         .into_inner()
         .tokens;
     assert_eq!(listed, [expiring.info.unwrap()]);
+}
+
+#[tokio::test]
+async fn an_owner_cannot_tell_a_private_name_from_none() {
+    let server = Server::with(&["--allow-http"]).await;
+    let owner = caller(&server, Owner).await;
+    for url in ["http://db.localhost/".into(), crate::guard::unresolvable()] {
+        let id = owner.add_disabled(v1::Endpoint { url, ..Default::default() }).await.id;
+        assert_eq!(
+            owner.try_ping(&id).await.unwrap().error,
+            "the host does not resolve to a public address"
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! axum's extractors, with their rejections turned into the API's errors.
 
-use std::{error::Error as _, iter, sync::Arc};
+use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use http::request::Parts;
@@ -64,13 +64,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        // The gate bounds the body, and its refusal arrives here as the cause of a failed read.
+        // The gate has read the body, within its bounds.
         let bytes =
-            axum::body::to_bytes(request.into_body(), usize::MAX).await.map_err(|error| {
-                let refusal = iter::successors(error.source(), |&it| it.source())
-                    .find_map(|it| it.downcast_ref::<Error>());
-                refusal.cloned().unwrap_or_else(|| Invalid::new("body", error).into())
-            })?;
+            axum::body::to_bytes(request.into_body(), usize::MAX).await.map_err(Error::internal)?;
         let json = if matches!(bytes.trim_ascii(), b"" | b"null") { &b"{}"[..] } else { &bytes };
         // serde would read an array as the fields in order.
         if !json.trim_ascii_start().starts_with(b"{") {

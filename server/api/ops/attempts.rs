@@ -13,6 +13,7 @@ use crate::{
         Api,
         auth::{Access, Caller, TRUST},
         error::{Error, Result},
+        limiter::Use,
         page, present,
     },
     model::invalid::Invalid,
@@ -62,6 +63,7 @@ impl Api {
         };
         let cursor = (!request.cursor.is_empty())
             .then(|| page::decode("cur", &request.cursor).ok_or_else(wrong));
+        let entered = self.limiter.enter(&caller, Use::Watch)?;
         let mut follower = self.feed.follow(cursor.transpose()?).await?;
 
         let message =
@@ -70,11 +72,12 @@ impl Api {
         token_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut heartbeat_at = Instant::now();
         Ok(async_stream::try_stream! {
+            let _entered = entered;
             loop {
                 let woken = tokio::select! {
                     biased;
                     () = self.stop.cancelled() => Err(Error::new(Code::Unavailable, "the server is stopping; resume from your cursor")),
-                    _ = token_check.tick() => self.confirm_watcher(&caller).await.map(|()| None),
+                    _ = token_check.tick() => self.auth.confirm(&caller).await.map(|()| None),
                     () = tokio::time::sleep_until(heartbeat_at) => Ok(None),
                     shared = follower.wait() => Ok(Some(shared)),
                 };
@@ -114,14 +117,6 @@ impl Api {
             oldest_pending_time: backlog.oldest.map(time_of).map(present::time),
             server_count: backlog.servers as i32,
         })
-    }
-
-    /// A database that is away has revoked nothing, and sends nothing new meanwhile.
-    async fn confirm_watcher(&self, caller: &Caller) -> Result<()> {
-        self.auth
-            .confirm(caller)
-            .await
-            .or_else(|error| if error.is_unauthenticated() { Err(error) } else { Ok(()) })
     }
 
     async fn attempt_filter(

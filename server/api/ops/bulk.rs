@@ -3,12 +3,7 @@
 use hooklane::v1;
 
 use crate::{
-    api::{
-        Api,
-        auth::{Access, Caller},
-        error::Result,
-        parse,
-    },
+    api::{Api, auth::Caller, error::Result, limiter::Rate, parse},
     model::{
         invalid::{self, Invalid},
         pattern::Patterns,
@@ -22,9 +17,9 @@ impl Api {
         caller: &Caller,
         request: v1::ReplayDeliveriesRequest,
     ) -> Result<v1::ReplayDeliveriesResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         invalid::required("endpoint_id", &request.endpoint_id)?;
-        let endpoint = self.find_endpoint(caller, &request.endpoint_id).await?;
+        let (endpoint, _) = self.find_endpoint(caller, &request.endpoint_id).await?;
         let states: &[State] = match parse::known("scope", request.scope)? {
             v1::ReplayScope::Unspecified => {
                 Err(Invalid::new("scope", "is required: FAILED, SKIPPED or ALL"))?
@@ -34,7 +29,7 @@ impl Api {
             v1::ReplayScope::All => &[State::Delivered, State::Failed, State::Skipped],
         };
         let span = parse::span(request.start_time, request.end_time)?;
-        self.limiter.admit(caller)?;
+        self.limiter.admit(caller, Rate::Send)?;
         let count = self.store.replay(endpoint, states, span, request.dry_run).await?;
         self.bell.notify_one();
         Ok(v1::ReplayDeliveriesResponse { count })
@@ -45,12 +40,12 @@ impl Api {
         caller: &Caller,
         request: v1::SkipDeliveriesRequest,
     ) -> Result<v1::SkipDeliveriesResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         invalid::required("endpoint_id", &request.endpoint_id)?;
-        let endpoint = self.find_endpoint(caller, &request.endpoint_id).await?;
+        let (endpoint, _) = self.find_endpoint(caller, &request.endpoint_id).await?;
         let types = Patterns::parse(request.event_types)?;
         let span = parse::span(request.start_time, request.end_time)?;
-        self.limiter.admit(caller)?;
+        self.limiter.admit(caller, Rate::Send)?;
         let count = self.store.skip_matching(endpoint, &types, span, request.dry_run).await?;
         self.bell.notify_one();
         Ok(v1::SkipDeliveriesResponse { count })

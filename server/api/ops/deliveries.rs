@@ -7,6 +7,7 @@ use crate::{
         Api,
         auth::{Access, Caller},
         error::{Error, Result},
+        limiter::Rate,
         page, parse, present,
     },
     model::invalid,
@@ -22,7 +23,7 @@ impl Api {
         caller: &Caller,
         request: v1::ListEventsRequest,
     ) -> Result<v1::ListEventsResponse> {
-        caller.require(Access::Read)?;
+        caller.require(Access::ReadAll)?;
         let mut span = parse::span(request.start_time, request.end_time)?;
         span.end = span.end.min(page::parse_token(&request.page_token)?.unwrap_or(i64::MAX));
         let filter = EventFilter {
@@ -88,9 +89,9 @@ impl Api {
         caller: &Caller,
         request: v1::RetryDeliveryRequest,
     ) -> Result<v1::RetryDeliveryResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let row = self.find_delivery(caller, &request.id).await?;
-        self.limiter.admit(caller)?;
+        self.limiter.admit(caller, Rate::Send)?;
         if row.disabled {
             return Err(Error::precondition(format!(
                 "the endpoint {} is disabled; enable it first",
@@ -105,7 +106,7 @@ impl Api {
                 ));
             }
             _ => {
-                let queued = self.store.requeue(row.endpoint, &[row.seq]).await?.pop();
+                let queued = self.store.requeue(row.endpoint, &[row.seq], false).await?.pop();
                 queued.ok_or_else(|| Error::not_found("delivery", &request.id))?
             }
         };
@@ -119,7 +120,7 @@ impl Api {
         caller: &Caller,
         request: v1::SkipDeliveryRequest,
     ) -> Result<v1::SkipDeliveryResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let row = self.find_delivery(caller, &request.id).await?;
         let skipped = self.store.skip(row.endpoint, &[row.seq]).await? > 0;
         self.bell.notify_one();

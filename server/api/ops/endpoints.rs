@@ -12,6 +12,7 @@ use crate::{
         Api,
         auth::{Access, Caller},
         error::{Error, Result},
+        limiter::Rate,
         page, parse, present,
     },
     model::{
@@ -39,7 +40,7 @@ impl Api {
         caller: &Caller,
         request: v1::CreateEndpointRequest,
     ) -> Result<v1::CreateEndpointResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let given = parse::required("endpoint", request.endpoint)?;
         let fields = edit::given_fields(&given);
         edit::check_rights(caller, &fields)?;
@@ -72,7 +73,7 @@ impl Api {
         }
 
         // Events that SQL committed before this call are not for the new endpoint.
-        self.store.drain_inbox().await?;
+        self.store.drain_inbox(&config.owner).await?;
         let most = caller
             .owner()
             .map_or(u32::MAX, |_| ENDPOINTS_PER_OWNER_TOKEN)
@@ -132,7 +133,7 @@ impl Api {
         caller: &Caller,
         request: v1::UpdateEndpointRequest,
     ) -> Result<v1::UpdateEndpointResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let given = parse::required("endpoint", request.endpoint)?;
         let fields = edit::masked_fields(request.update_mask)?;
         edit::check_rights(caller, &fields)?;
@@ -143,13 +144,13 @@ impl Api {
         let mut after = before.clone();
         edit(&mut after)?;
         if after.url != before.url {
-            self.limiter.admit(caller)?;
+            self.limiter.admit(caller, Rate::Send)?;
             self.check_url(caller, &after.url, true).await?;
         }
         if after.patterns != before.patterns {
             self.check_patterns(&after).await?;
             // Events that SQL committed before this call go by the old patterns.
-            self.store.drain_inbox().await?;
+            self.store.drain_inbox(&after.owner).await?;
         }
         self.save(caller, &given.id, edit).await?;
         Ok(v1::UpdateEndpointResponse { endpoint: self.endpoint(caller, &given.id).await? })
@@ -160,10 +161,10 @@ impl Api {
         caller: &Caller,
         request: v1::DeleteEndpointRequest,
     ) -> Result<v1::DeleteEndpointResponse> {
-        caller.require(Access::Manage)?;
-        let endpoint = self.find_endpoint(caller, &request.id).await?;
+        self.may_manage(caller)?;
+        let (endpoint, owner) = self.find_endpoint(caller, &request.id).await?;
         // Events that SQL has committed wait too.
-        self.store.drain_inbox().await?;
+        self.store.drain_inbox(&owner).await?;
         if !self.store.delete_endpoint(endpoint, request.force).await? {
             self.find_endpoint(caller, &request.id).await?;
             return Err(Error::precondition(
@@ -233,10 +234,10 @@ impl Api {
         id: &str,
         enabled: bool,
     ) -> Result<Option<v1::Endpoint>> {
-        caller.require(Access::Manage)?;
-        let endpoint = self.find_endpoint(caller, id).await?;
+        self.may_manage(caller)?;
+        let (endpoint, _) = self.find_endpoint(caller, id).await?;
         if enabled {
-            self.limiter.admit(caller)?;
+            self.limiter.admit(caller, Rate::Send)?;
         }
         self.store.set_enabled(endpoint, enabled).await?;
         self.bell.notify_one();

@@ -12,16 +12,22 @@ mod tokens;
 
 use super::{
     Api,
-    auth::Caller,
+    auth::{Access, Caller},
     error::{Error, Result},
+    limiter::Rate,
 };
 use crate::model::{endpoint::Config, invalid};
 
 impl Api {
-    /// The number of an endpoint that the caller may see.
-    async fn find_endpoint(&self, caller: &Caller, id: &str) -> Result<i64> {
+    fn may_manage(&self, caller: &Caller) -> Result<()> {
+        caller.require(Access::Manage)?;
+        self.limiter.admit(caller, Rate::Change)
+    }
+
+    /// The number and the owner of an endpoint that the caller may see.
+    async fn find_endpoint(&self, caller: &Caller, id: &str) -> Result<(i64, String)> {
         let found = self.store.find_endpoint(endpoint_id(id)?).await?;
-        visible(caller, id, found, |(_, owner)| owner).map(|(num, _)| num)
+        visible(caller, id, found, |(_, owner)| owner)
     }
 
     async fn config(&self, caller: &Caller, id: &str) -> Result<Config> {

@@ -8,8 +8,9 @@ use hooklane::{Secret, v1};
 use crate::{
     api::{
         Api,
-        auth::{Access, Caller},
+        auth::Caller,
         error::{Error, Result},
+        limiter::{Rate, Use},
         parse, present,
     },
     model::{
@@ -34,7 +35,7 @@ impl Api {
         caller: &Caller,
         request: v1::GetSecretRequest,
     ) -> Result<v1::GetSecretResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         Ok(v1::GetSecretResponse {
             secret: self.config(caller, &request.id).await?.credentials.secret,
         })
@@ -45,7 +46,7 @@ impl Api {
         caller: &Caller,
         request: v1::RotateSecretRequest,
     ) -> Result<v1::RotateSecretResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let secret = given_or_new_secret(caller, &request.secret)?;
         let overlap =
             request.overlap.map_or(Ok(DEFAULT_OVERLAP), |it| parse::duration("overlap", it))?;
@@ -61,9 +62,10 @@ impl Api {
         caller: &Caller,
         request: v1::TestEndpointRequest,
     ) -> Result<v1::TestEndpointResponse> {
-        caller.require(Access::Manage)?;
+        self.may_manage(caller)?;
         let config = self.config(caller, &request.id).await?;
-        self.limiter.admit(caller)?;
+        self.limiter.admit(caller, Rate::Send)?;
+        let entered = self.limiter.enter(caller, Use::Ping)?;
         let permit = self.pings.clone().try_acquire_owned();
         let permit = permit
             .map_err(|_| Error::exhausted("too many tests are under way; try again shortly"))?;
@@ -80,7 +82,7 @@ impl Api {
         // A task of its own, so that the attempt is logged even if the caller hangs up.
         let (sender, store) = (self.sender.clone(), self.store.clone());
         let ping = tokio::spawn(async move {
-            let _permit = permit;
+            let _under_way = (permit, entered);
             let (tried, _) = sender
                 .attempt(&destination, Arc::new(event))
                 .await
