@@ -3,6 +3,8 @@
 //! `speed`, `scale` or `faults` chooses what to run. Further words choose rows by their first word.
 
 mod baseline;
+mod console;
+mod listings;
 mod load;
 mod machine;
 mod report;

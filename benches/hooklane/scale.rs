@@ -8,6 +8,8 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    console,
+    listings::{slowest_listing, timed},
     load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create, noise},
     machine::{descriptors, peak_megabytes, resident_megabytes},
     report::{Report, median, percentile},
@@ -174,6 +176,16 @@ impl Scale<'_> {
             "% of a core",
         );
         let rate = speed_of(&stage).await;
+        let url = stage.server.process.url.clone();
+        let (load, timed) = tokio::join!(
+            stage.deliver_for(RUN),
+            tokio::task::spawn_blocking(move || console::time(&url))
+        );
+        let (timed, busy) =
+            (timed.unwrap(), format!("idle: the console, at {:.0} attempts a second", load.rate));
+        self.under(&format!("{busy}, opens"), timed.opens_ms, 1_000.0, "ms");
+        self.under(&format!("{busy}, follows a key"), timed.key_ms, 50.0, "ms");
+        self.under(&format!("{busy}, takes"), timed.megabytes, 100.0, "MB");
         stage.clear().await;
         self.share(
             "idle: 100,000 idle endpoints and 10,000 disabled ones with backlogs",
@@ -440,58 +452,4 @@ impl Scale<'_> {
         }
         stage.clear().await;
     }
-}
-
-/// In milliseconds, the median of three.
-async fn timed(call: impl AsyncFn()) -> f64 {
-    let mut runs = Vec::new();
-    for _ in 0..3 {
-        let began = Instant::now();
-        call().await;
-        runs.push(began.elapsed().as_secs_f64() * 1e3);
-    }
-    median(runs, |it| *it)
-}
-
-/// Times the first page, and one from the middle of the log, of every kind of listing.
-async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, f64) {
-    let (api, endpoint) = (&stage.server, &stage.endpoints[0]);
-    let middle = api.database.count("SELECT (min(seq) + max(seq)) / 2 FROM hooklane.events").await;
-    let mut times = Vec::new();
-    macro_rules! time {
-        ($service:ident . $method:ident, $request:ident, $($fields:tt)*) => {
-            for page_token in [String::new(), format!("page_{middle:x}")] {
-                let request = v1::$request { page_token, $($fields)* ..Default::default() };
-                let name = format!("{} {}", stringify!($method), stringify!($($fields)*));
-                times.push((name, timed(async || drop(api.$service().$method(request.clone()).await.unwrap())).await));
-            }
-        };
-    }
-    let owner = || "owner-0".to_owned();
-    time!(endpoints.list_endpoints, ListEndpointsRequest, trouble_first: true,);
-    time!(deliveries.list_events, ListEventsRequest,);
-    time!(deliveries.list_events, ListEventsRequest, owner: owner(),);
-    time!(deliveries.list_events, ListEventsRequest, event_id: oldest.into(),);
-    time!(deliveries.list_events, ListEventsRequest, r#type: "order.rare".into(),);
-    time!(deliveries.list_events, ListEventsRequest, owner: owner(), r#type: "order.rare".into(),);
-    time!(deliveries.list_events, ListEventsRequest, subject: "orders/4711".into(),);
-    time!(deliveries.list_events, ListEventsRequest, query: "order 4711".into(),);
-    time!(deliveries.list_deliveries, ListDeliveriesRequest, event_id: oldest.into(),);
-    for state in 0..=4 {
-        time!(deliveries.list_deliveries, ListDeliveriesRequest, state,);
-        time!(deliveries.list_deliveries, ListDeliveriesRequest, state, owner: owner(),);
-        time!(deliveries.list_deliveries, ListDeliveriesRequest, state, endpoint_id: endpoint.clone(), oldest_first: true,);
-    }
-    for failures_only in [false, true] {
-        let all = v1::AttemptFilter { failures_only, ..Default::default() };
-        for filter in [
-            v1::AttemptFilter { owner: owner(), ..all.clone() },
-            v1::AttemptFilter { event_id: oldest.into(), ..all.clone() },
-            all,
-        ] {
-            time!(deliveries.list_attempts, ListAttemptsRequest, filter: Some(filter.clone()),);
-        }
-    }
-    let (name, slowest) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
-    (name.split([':', ',']).next().unwrap().trim().into(), slowest)
 }

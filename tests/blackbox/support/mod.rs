@@ -6,6 +6,7 @@ mod postgres;
 mod proxy;
 mod receiver;
 mod server;
+mod terminal;
 
 use std::{fmt::Debug, time::Duration};
 
@@ -13,7 +14,9 @@ pub use hooklane::v1::{self, DeliveryState, DisabledReason};
 use nix::{sys::signal::Signal, unistd::Pid};
 pub use tonic::Code;
 
-pub use self::{api::*, certificates::*, postgres::*, proxy::*, receiver::*, server::*};
+pub use self::{
+    api::*, certificates::*, postgres::*, proxy::*, receiver::*, server::*, terminal::*,
+};
 
 /// How long any condition may take. It only ever runs out in a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
