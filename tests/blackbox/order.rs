@@ -41,8 +41,7 @@ async fn the_next_request_waits_until_the_last_outcome_is_committed() {
     let mut blocker = server.database.connect().await;
     execute(&mut blocker, "BEGIN; LOCK hooklane.attempts IN EXCLUSIVE MODE").await;
     release.open();
-    let blocked = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'hooklane.attempts'::regclass";
-    until("the outcome's commit to wait", async || server.database.count(blocked).await > 0).await;
+    until("the outcome's commit to wait", async || server.database.waits_in("record").await).await;
     server.emit(["third"]).await;
     assert_eq!(receiver.count(), 1);
 
@@ -174,19 +173,19 @@ async fn an_event_whose_commit_overlaps_an_enable_is_sent() {
     let added = server.add_disabled(receiver.endpoint()).await;
     let (mut blocker, enabled) = (server.database.connect().await, Gate::default());
     execute(&mut blocker, "BEGIN; LOCK hooklane.events IN EXCLUSIVE MODE").await;
-    let waiting = async || {
-        server.database.count("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'").await
-    };
+    let waits = |function| server.database.waits_in(function);
 
     let enable = async {
-        until("the emit to have matched the disabled endpoint", async || waiting().await == 1)
+        until("the emit to have matched the disabled endpoint", async || waits("accept").await)
             .await;
         server.enable(&added.id).await;
         enabled.open();
     };
     let unblock = async {
-        until("the enable to wait or be done", async || enabled.is_open() || waiting().await == 2)
-            .await;
+        until("the enable to wait or be done", async || {
+            enabled.is_open() || waits("set_enabled").await
+        })
+        .await;
         assert!(!enabled.is_open(), "the enable passed an emit that will tell no lane");
         execute(&mut blocker, "COMMIT").await;
     };

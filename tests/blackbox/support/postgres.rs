@@ -153,6 +153,12 @@ impl Database {
         sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connect().await).await.unwrap()
     }
 
+    /// Whether a call of one of Hooklane's functions waits for a lock.
+    pub async fn waits_in(&self, function: &str) -> bool {
+        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        self.count(&format!("{waiting} AND query LIKE '%hooklane.{function}%'")).await > 0
+    }
+
     /// Runs one of Postgres's client programs on this database, and returns what it prints.
     pub async fn tool(&self, program: &str, arguments: &[&str]) -> String {
         let output = tokio::process::Command::new(BIN.join(program))
