@@ -42,6 +42,9 @@ pub fn report(error: &anyhow::Error, connection: &ConnectionArgs) -> String {
         Code::NotFound => {
             "Check the id: `hooklane endpoint list` and `hooklane delivery list` show them.".into()
         }
+        Code::FailedPrecondition => {
+            "`hooklane endpoint get` and `hooklane delivery get` show the state.".into()
+        }
         Code::AlreadyExists => "Choose another id.".into(),
         Code::Unavailable | Code::ResourceExhausted | Code::Aborted => "Try again shortly.".into(),
         Code::Internal | Code::Unknown => "Look at the server's log.".into(),

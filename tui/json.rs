@@ -29,5 +29,14 @@ pub fn of<M: Name>(message: &M) -> Result<Value> {
 }
 
 pub fn parse<M: Name + Message + Default>(value: Value) -> Result<M> {
-    Ok(DynamicMessage::deserialize(descriptor::<M>()?, value)?.transcode_to()?)
+    Ok(parse_dynamic(descriptor::<M>()?, value)?.transcode_to()?)
+}
+
+/// The parser's errors name no field, so the one at fault is found by trying each alone.
+pub fn parse_dynamic(message: MessageDescriptor, value: Value) -> Result<DynamicMessage> {
+    for (name, field) in value.as_object().into_iter().flatten() {
+        DynamicMessage::deserialize(message.clone(), serde_json::json!({ name: field }))
+            .context(name.clone())?;
+    }
+    Ok(DynamicMessage::deserialize(message, value)?)
 }

@@ -9,13 +9,13 @@ pub const DEFAULT: &str = "default";
 
 #[derive(Args, Default)]
 pub struct SettingsArgs {
-    /// The types to send, such as `order.created,invoice.*` [default: all]
+    /// The types to send, such as `order.created,invoice.*`; `*` is all
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
     pub events: Option<Vec<String>>,
     /// What the endpoint is for
     #[arg(long, value_name = "TEXT")]
     pub description: Option<String>,
-    /// The body: cloudevents, plain or raw [default: cloudevents]
+    /// The body: cloudevents (as in a new endpoint), plain or raw
     #[arg(long)]
     pub format: Option<String>,
     /// A header to send, as `Name: value`. Repeat it for more. It replaces all; '' leaves none
@@ -24,18 +24,18 @@ pub struct SettingsArgs {
     /// standard, quick, patient, the waits such as `5s,1m,1h`, or `default` for the server's
     #[arg(long, value_name = "POLICY")]
     pub retry: Option<String>,
-    /// Tries per delivery, the first included
-    #[arg(long, requires = "retry", value_name = "N")]
+    /// Tries per delivery, the first included; 0 is one more than there are waits
+    #[arg(long, value_name = "N")]
     max_attempts: Option<i32>,
     /// What follows the last try: disable or continue
-    #[arg(long, requires = "retry", value_name = "ACTION")]
+    #[arg(long, value_name = "ACTION")]
     on_exhausted: Option<String>,
     /// Disable the endpoint after this many failures in a row
-    #[arg(long, requires = "retry", value_name = "N")]
+    #[arg(long, value_name = "N")]
     disable_after: Option<i32>,
     /// A 4xx other than 408 and 429 ends the retries at once
-    #[arg(long, requires = "retry")]
-    stop_on_client_error: bool,
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    stop_on_client_error: Option<bool>,
     /// Bounds one attempt, such as `30s`, or `default` for the server's
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<String>,
@@ -51,35 +51,30 @@ pub struct SettingsArgs {
 }
 
 impl SettingsArgs {
-    /// The message, and the fields of it that were given.
-    pub fn into_message(self, url: Option<String>) -> Result<(v1::Endpoint, Vec<String>)> {
+    /// The message, and the fields of it that were given. `current` is the policy that is being changed.
+    pub fn into_message(
+        self,
+        url: Option<String>,
+        current: Option<v1::RetryPolicy>,
+    ) -> Result<(v1::Endpoint, Vec<String>)> {
         let given = [
             ("url", url.is_some()),
             ("event_types", self.events.is_some()),
             ("description", self.description.is_some()),
             ("format", self.format.is_some()),
             ("headers", self.header.is_some()),
-            ("retry_policy", self.retry.is_some()),
+            ("retry_policy", self.retry.is_some() || self.tunes_retries()),
             ("timeout", self.timeout.is_some()),
             ("concurrency", self.concurrency.is_some()),
             ("rate_limit", self.rate_limit.is_some()),
             ("signature_headers", self.signature_header.is_some()),
         ];
-        let tuned = self.max_attempts.or(self.disable_after).is_some()
-            || self.on_exhausted.is_some()
-            || self.stop_on_client_error;
-        ensure!(
-            !tuned || unless_default(&self.retry).is_some(),
-            "`--retry default` takes no other retry option; name a preset or the waits"
-        );
         let endpoint = v1::Endpoint {
             url: url.unwrap_or_default(),
             event_types: entries(&self.events).map(Into::into).collect(),
             format: self.format.as_deref().map(format).transpose()?.unwrap_or_default().into(),
             headers: entries(&self.header).map(header).collect::<Result<_>>()?,
-            retry_policy: unless_default(&self.retry)
-                .map(|retry| self.retry_policy(retry))
-                .transpose()?,
+            retry_policy: self.retry_policy(current)?,
             timeout: unless_default(&self.timeout)
                 .map(duration)
                 .transpose()
@@ -98,24 +93,49 @@ impl SettingsArgs {
         ))
     }
 
-    fn retry_policy(&self, retry: &str) -> Result<v1::RetryPolicy> {
-        let mut policy = match retry.parse::<Preset>() {
-            Ok(preset) => preset.into(),
-            Err(_) => v1::RetryPolicy {
-                delays: retry.split(',').map(duration).collect::<Result<_>>().map_err(|_| {
-                    anyhow!("the retry policy is standard, quick, patient, default, or waits such as 5s,1m,1h")
-                })?,
-                ..Default::default()
-            },
+    fn tunes_retries(&self) -> bool {
+        self.max_attempts.or(self.disable_after).is_some()
+            || self.on_exhausted.is_some()
+            || self.stop_on_client_error.is_some()
+    }
+
+    /// A preset replaces the whole policy. Waits and the other options change only themselves.
+    fn retry_policy(&self, current: Option<v1::RetryPolicy>) -> Result<Option<v1::RetryPolicy>> {
+        let policy = match self
+            .retry
+            .as_deref()
+            .map(|retry| (retry.trim(), retry.trim().parse::<Preset>()))
+        {
+            None => current,
+            Some((DEFAULT, _)) => None,
+            Some((_, Ok(preset))) => Some(preset.into()),
+            Some((waits, Err(_))) => {
+                let wrong = |_| {
+                    anyhow!(
+                        "the retry policy is standard, quick, patient, default, or waits such as 5s,1m,1h"
+                    )
+                };
+                let delays =
+                    waits.split(',').map(duration).collect::<Result<_>>().map_err(wrong)?;
+                Some(v1::RetryPolicy { delays, ..current.unwrap_or_default() })
+            }
+        };
+        let Some(mut policy) = policy else {
+            ensure!(
+                !self.tunes_retries(),
+                "the server's retry policy takes no options; give --retry a preset or waits"
+            );
+            return Ok(None);
         };
         policy.max_attempts = self.max_attempts.unwrap_or(policy.max_attempts);
         policy.disable_after_failures = self.disable_after.unwrap_or(policy.disable_after_failures);
-        policy.stop_on_client_error = self.stop_on_client_error;
+        policy.stop_on_client_error =
+            self.stop_on_client_error.unwrap_or(policy.stop_on_client_error);
         if let Some(action) = &self.on_exhausted {
             let action = v1::ExhaustedAction::from_str_name(&enum_name("EXHAUSTED_ACTION", action));
             policy.set_on_exhausted(action.context("--on-exhausted is disable or continue")?);
         }
-        Ok(policy)
+        Ok(Some(policy))
     }
 }
 

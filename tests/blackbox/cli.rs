@@ -82,7 +82,18 @@ async fn an_endpoint_is_mended_from_the_command_line() {
     assert!(say(&server, "endpoint list").await.contains("failing: HTTP 500"));
     assert!(say(&server, "endpoint get shop").await.contains("3 waiting"));
     assert!(say(&server, "attempts --failures").await.contains(&head));
-    assert!(say(&server, &format!("delivery get {head}")).await.ends_with("\n1\n"));
+    assert!(say(&server, &format!("delivery get {head}")).await.contains("\n1\nAttempt 1 at "));
+    assert!(
+        failure_of(&mut server.cli(&["attempts", "--endpoint", "shoq"]))
+            .await
+            .contains("no endpoint")
+    );
+    say(&server, "endpoint update shop --on-exhausted continue --max-attempts 9").await;
+    assert!(
+        say(&server, "endpoint update shop --retry 2h")
+            .await
+            .contains("9 tries, waits of 2h00m, then go on")
+    );
     assert_eq!(json_of(&server, "events order 4712").await["events"][0]["data_json"], "2");
     assert_eq!(json_of(&server, "delivery list --state pending --limit 2").await["more"], true);
     assert!(

@@ -7,10 +7,10 @@ use clap::Args;
 use futures_util::StreamExt;
 use hooklane::{Client, v1};
 
-use super::Limit;
+use super::{Limit, known_endpoint};
 use crate::{
     failure, json,
-    output::{Listing, Output, note, say_facts, say_json, write_rows},
+    output::{Listing, Output, note, say, say_facts, say_json, write_rows},
     text, words,
 };
 
@@ -52,16 +52,32 @@ pub struct WatchArgs {
     cursor: Option<String>,
 }
 
-impl From<Filter> for v1::AttemptFilter {
-    fn from(filter: Filter) -> Self {
-        Self {
-            owner: filter.owner.unwrap_or_default(),
-            endpoint_id: filter.endpoint.unwrap_or_default(),
-            delivery_id: filter.delivery.unwrap_or_default(),
-            event_id: filter.event.unwrap_or_default(),
-            failures_only: filter.failures,
-        }
+impl Filter {
+    async fn checked(self, client: &Client) -> Result<v1::AttemptFilter> {
+        Ok(v1::AttemptFilter {
+            owner: self.owner.unwrap_or_default(),
+            endpoint_id: known_endpoint(client, self.endpoint).await?,
+            delivery_id: self.delivery.unwrap_or_default(),
+            event_id: self.event.unwrap_or_default(),
+            failures_only: self.failures,
+        })
     }
+}
+
+/// A delivery's latest attempt, with what the receiver said.
+pub async fn say_latest(client: &Client, delivery_id: String) -> Result<()> {
+    let filter = Some(v1::AttemptFilter { delivery_id, ..Default::default() });
+    let request = v1::ListAttemptsRequest { filter, page_size: 1, ..Default::default() };
+    for it in client.deliveries().list_attempts(request).await?.into_inner().attempts {
+        say(format!(
+            "Attempt {} at {}: {}",
+            it.number,
+            text::date(it.start_time),
+            words::outcome(&it).1
+        ))?;
+        it.response_body.lines().try_for_each(say)?;
+    }
+    Ok(())
 }
 
 fn cells(it: &v1::Attempt) -> Vec<String> {
@@ -73,7 +89,7 @@ fn cells(it: &v1::Attempt) -> Vec<String> {
 
 impl ListArgs {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let filter: Option<v1::AttemptFilter> = Some(self.filter.into());
+        let filter = Some(self.filter.checked(client).await?);
         let listing =
             Listing { field: "attempts", header: HEADER, cells: &cells, limit: self.limit.rows };
         out.list(listing, async |page_size, page_token| {
@@ -87,7 +103,8 @@ impl ListArgs {
 
 impl WatchArgs {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let mut stream = pin!(client.watch(self.filter.into(), self.cursor.unwrap_or_default()));
+        let mut stream =
+            pin!(client.watch(self.filter.checked(client).await?, self.cursor.unwrap_or_default()));
         // None until the first connection, whose failure is more likely a wrong address than an outage.
         let mut connected = None;
         let mut widths = vec![20, 8, 16, 17, 3, 6, 0];

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use hooklane::{Client, v1};
 
-use super::{Limit, TimeRange};
+use super::{Limit, TimeRange, attempts, known_endpoint};
 use crate::{
     output::{Listing, Output, say, say_facts},
     text::{self, counted, safe_json},
@@ -17,7 +17,7 @@ use crate::{
 pub enum Command {
     /// List deliveries, newest first
     List(ListArgs),
-    /// Show a delivery and its payload
+    /// Show a delivery, its payload and its latest attempt
     Get { id: String },
     /// Try a delivery that is in backoff now, or queue a finished one again
     Retry { id: String },
@@ -122,11 +122,14 @@ impl Command {
         match self {
             Self::List(args) => args.run(client, out).await,
             Self::Get { id } => {
-                out.show(api.get_delivery(v1::GetDeliveryRequest { id }).await?.get_ref(), |got| {
+                let got =
+                    api.get_delivery(v1::GetDeliveryRequest { id: id.clone() }).await?.into_inner();
+                out.show(&got, |got| {
                     let delivery = got.delivery.clone().unwrap_or_default();
                     say_facts(&words::delivery_facts(&delivery, SystemTime::now()))?;
                     say(safe_json(&delivery.event.unwrap_or_default().data_json))
-                })
+                })?;
+                if out.json { Ok(()) } else { attempts::say_latest(client, id).await }
             }
             Self::Retry { id } => {
                 let retried = api
@@ -171,7 +174,7 @@ impl ListArgs {
     async fn run(self, client: &Client, out: Output) -> Result<()> {
         let request = v1::ListDeliveriesRequest {
             owner: self.owner.unwrap_or_default(),
-            endpoint_id: self.endpoint.unwrap_or_default(),
+            endpoint_id: known_endpoint(client, self.endpoint).await?,
             event_id: self.event.unwrap_or_default(),
             state: self.state.map_or(0, |state| state as i32),
             oldest_first: self.oldest_first,

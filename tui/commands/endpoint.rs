@@ -96,7 +96,7 @@ impl Command {
             Self::Create { url, owner, id, secret, disabled, settings } => {
                 let (id, owner) = (id.unwrap_or_default(), owner.unwrap_or_default());
                 let endpoint =
-                    Some(v1::Endpoint { id, owner, ..settings.into_message(Some(url))?.0 });
+                    Some(v1::Endpoint { id, owner, ..settings.into_message(Some(url), None)?.0 });
                 let request = v1::CreateEndpointRequest {
                     endpoint,
                     secret: secret.unwrap_or_default(),
@@ -124,7 +124,13 @@ impl Command {
                     say_facts(&facts(&it.endpoint))
                 }),
             Self::Update { id, url, settings } => {
-                let (endpoint, paths) = settings.into_message(url)?;
+                let current = api
+                    .get_endpoint(v1::GetEndpointRequest { id: id.clone() })
+                    .await?
+                    .into_inner()
+                    .endpoint;
+                let (endpoint, paths) =
+                    settings.into_message(url, current.and_then(|it| it.retry_policy))?;
                 ensure!(
                     !paths.is_empty(),
                     "name a setting to change, such as --url; --help lists them"

@@ -59,7 +59,7 @@ struct Received<'a> {
 impl ListenArgs {
     pub async fn run(mut self, client: &Client, out: Output) -> Result<()> {
         anyhow::ensure!((0.0..=1.0).contains(&self.fail_rate), "--fail-rate must be from 0 to 1");
-        let endpoint = std::mem::take(&mut self.settings).into_message(None)?.0;
+        let endpoint = std::mem::take(&mut self.settings).into_message(None, None)?.0;
         let description = if endpoint.description.is_empty() {
             "hooklane listen".into()
         } else {

@@ -118,10 +118,15 @@ fn past_time(text: &str) -> Result<v1::Timestamp> {
 
 fn exact_time(text: &str) -> Result<v1::Timestamp> {
     let time = chrono::DateTime::parse_from_rfc3339(text.trim()).ok();
-    Ok(SystemTime::from(
-        time.context("a time needs a date and a zone, as in 2026-01-31T12:00:00Z")?,
-    )
-    .into())
+    Ok(SystemTime::from(time.context("this is no valid time; write it like 2026-01-31T12:00:00Z")?)
+        .into())
+}
+
+/// A mistyped id must not look like an endpoint with no history.
+async fn known_endpoint(client: &hooklane::Client, id: Option<String>) -> Result<String> {
+    let Some(id) = id else { return Ok(String::new()) };
+    client.endpoints().get_endpoint(v1::GetEndpointRequest { id: id.clone() }).await?;
+    Ok(id)
 }
 
 /// Creates an endpoint. One that names no owner is the token's, or else the default owner's.

@@ -25,6 +25,7 @@ pub struct Form {
     pub focus: usize,
     pub error: Option<String>,
     pub saving: bool,
+    retry_policy: Option<v1::RetryPolicy>,
 }
 
 impl Form {
@@ -81,7 +82,14 @@ impl Form {
             input: Input::new(initial.clone()),
             initial,
         };
-        Self { fields: fields.map(field).collect(), id, focus: 0, error: None, saving: false }
+        Self {
+            fields: fields.map(field).collect(),
+            id,
+            focus: 0,
+            error: None,
+            saving: false,
+            retry_policy: it.retry_policy,
+        }
     }
 
     /// Returns what to do, once the form is sent.
@@ -134,7 +142,8 @@ impl Form {
             .transpose()
             .context("the rate limit")?;
 
-        let (endpoint, paths) = settings.into_message(self.changed("URL"))?;
+        let (endpoint, paths) =
+            settings.into_message(self.changed("URL"), self.retry_policy.clone())?;
         let Some(id) = self.id.clone() else {
             return Ok(Action::Create(Box::new(v1::Endpoint {
                 owner: self.changed("Owner").unwrap_or_default(),

@@ -184,11 +184,12 @@ impl App {
                 Action::Rotate(endpoint),
             ),
             Change::Delete => {
+                whole.ok_or("Open the endpoint with `o` to delete it.")?;
                 let force = waiting.pending_count > 0;
                 let lost = counted(waiting.pending_count, "waiting delivery", "waiting deliveries");
                 let lost = if force { format!(", and discard {lost}") } else { String::new() };
                 (
-                    Some(format!("Delete {name} with its log{lost}?")),
+                    Some(format!("Delete the endpoint {name} with its log{lost}?")),
                     Action::Delete { endpoint, force },
                 )
             }

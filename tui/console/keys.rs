@@ -47,7 +47,6 @@ pub struct Binding {
 }
 
 const PAGE: isize = 10;
-const FAR: isize = isize::MAX / 2;
 
 const fn bind(
     label: &'static str,
@@ -60,6 +59,7 @@ const fn bind(
 
 const BINDINGS: &[Binding] = &[
     bind("?", "this help", "help", &[(Char('?'), C::Help)]),
+    bind("q", "quit", "quit", &[(Char('q'), C::Quit)]),
     bind("/", "search everything", "search", &[(Char('/'), C::Search)]),
     bind("enter", "open the row", "open", &[(Enter, C::Open)]),
     bind("e", "enable the endpoint", "enable", &[(Char('e'), C::Change(Enable))]),
@@ -92,10 +92,10 @@ const BINDINGS: &[Binding] = &[
         "top, bottom",
         "",
         &[
-            (Char('g'), C::Move(-FAR)),
-            (Home, C::Move(-FAR)),
-            (Char('G'), C::Move(FAR)),
-            (End, C::Move(FAR)),
+            (Char('g'), C::Move(isize::MIN)),
+            (Home, C::Move(isize::MIN)),
+            (Char('G'), C::Move(isize::MAX)),
+            (End, C::Move(isize::MAX)),
         ],
     ),
     bind(
@@ -109,7 +109,6 @@ const BINDINGS: &[Binding] = &[
             (Char('l'), C::Sideways(20)),
         ],
     ),
-    bind("q", "quit", "quit", &[(Char('q'), C::Quit)]),
 ];
 
 pub fn bindings(read_only: bool) -> impl Iterator<Item = &'static Binding> {

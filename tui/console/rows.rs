@@ -97,12 +97,16 @@ impl<T: Keyed> Rows<T> {
         self.fill(page);
     }
 
-    /// True if it has gone past an end, and another page must be fetched.
+    /// True if it has gone past an end, and another page must be fetched. The largest moves
+    /// go to the top of the first page, and to the bottom of this one.
     pub fn move_by(&mut self, by: isize) -> bool {
         let last = self.rows.len().saturating_sub(1);
         if self.turning_to.is_some() {
             return false;
-        } else if by > 0 && self.index == last && !self.next.is_empty() {
+        } else if by == isize::MIN && !self.trail.is_empty() {
+            self.trail.clear();
+            self.turning_to = Some(0);
+        } else if (1..isize::MAX).contains(&by) && self.index == last && !self.next.is_empty() {
             self.trail.push(std::mem::take(&mut self.next));
             self.turning_to = Some(0);
         } else if by < 0 && self.index == 0 && self.trail.pop().is_some() {

@@ -266,6 +266,9 @@ fn moving_past_the_last_row_asks_for_the_next_page() {
     answer(&mut app, Fetched::Overview(Page { rows: endpoints(), next: "second".into() }));
     press(&mut app, "Gj");
     assert_eq!(app.screen.query(false), Query::Overview { page: "second".into(), selected: None });
+    answer(&mut app, Fetched::Overview(page(endpoints())));
+    press(&mut app, "jg");
+    assert_eq!(app.screen.query(false), Query::Overview { page: String::new(), selected: None });
 }
 
 #[test]

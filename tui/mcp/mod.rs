@@ -5,7 +5,7 @@ mod schema;
 
 use anyhow::{Context, Result};
 use hooklane::Client;
-use prost_reflect::{DynamicMessage, MethodDescriptor};
+use prost_reflect::MethodDescriptor;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -92,8 +92,8 @@ impl Server {
         if let Some(Value::String(mask)) = arguments.get_mut("update_mask") {
             *mask = camel_case(mask);
         }
-        let request = DynamicMessage::deserialize(method.input(), arguments)
-            .context("the arguments are wrong")?;
+        let request =
+            json::parse_dynamic(method.input(), arguments).context("the arguments are wrong")?;
         let path =
             format!("/{}/{}", method.parent_service().full_name(), method.name()).try_into()?;
         let mut grpc = tonic::client::Grpc::new(self.client.transport());

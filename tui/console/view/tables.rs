@@ -136,9 +136,11 @@ impl Panel<'_> {
                 delivery.attempt_count.to_string().into(),
             ]
         };
-        self.table(frame, rows, columns, cells, |it| {
-            it.event.as_ref().map(|it| it.id.clone()).unwrap_or_default()
-        });
+        let detail = |it: &v1::Delivery| match (&it.event, it.endpoint_id.as_str()) {
+            (Some(event), "") => event.id.clone(),
+            (_, endpoint) => format!("{} to {endpoint}", it.id),
+        };
+        self.table(frame, rows, columns, cells, detail);
     }
 
     pub fn attempts(&self, frame: &mut Frame, rows: &mut Rows<v1::Attempt>) {
@@ -149,6 +151,7 @@ impl Panel<'_> {
             ("TRY", Length(3)),
             ("TOOK", Length(6)),
             ("OUTCOME", Fill(7)),
+            ("URL", if self.area.width >= 100 { Fill(5) } else { Length(0) }),
         ];
         let cells = |attempt: &v1::Attempt| {
             [
@@ -158,20 +161,21 @@ impl Panel<'_> {
                 attempt.number.to_string().into(),
                 text::duration(attempt.duration).into(),
                 moody(words::outcome(attempt)),
+                plain(without_scheme(&attempt.url)),
             ]
         };
         self.table(frame, rows, columns, cells, |attempt| attempt.url.clone());
     }
 }
 
-/// https goes without saying, and http does not.
+/// The bottom line has the whole URL.
 fn without_scheme(url: &str) -> &str {
-    url.strip_prefix("https://").unwrap_or(url)
+    url.split_once("://").map_or(url, |(_, rest)| rest)
 }
 
 /// Marks a cell that is too long, so that a part is not taken for the whole.
 fn cut(cell: Span<'static>, width: u16) -> Span<'static> {
-    if cell.width() <= width.into() {
+    if cell.width() <= width.into() || width == 0 {
         return cell;
     }
     let mut used = 0;
