@@ -45,4 +45,4 @@ api-reference:
 	scripts/api-reference
 
 screenshot: build
-	scripts/with-server scripts/screenshot
+	scripts/with-server cargo run --locked --example screenshot
