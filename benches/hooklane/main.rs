@@ -7,6 +7,7 @@ mod console;
 mod listings;
 mod load;
 mod machine;
+mod pressure;
 mod report;
 mod scale;
 mod sink;

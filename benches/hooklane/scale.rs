@@ -1,19 +1,25 @@
-//! `make bench-scale`: cost must not grow with size or under pressure.
+//! `make bench-scale`: cost must not grow with size.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
+use tonic::Streaming;
 
 use crate::{
     console,
     listings::{slowest_listing, timed},
-    load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create, noise},
+    load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create},
     machine::{descriptors, peak_megabytes, resident_megabytes},
-    report::{Report, median, percentile},
-    sink::Sink,
+    report::{Report, median},
     speed::thrice,
     support::*,
 };
@@ -21,8 +27,8 @@ use crate::{
 const TABLE_BYTES: &str = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
                            WHERE relnamespace = 'hooklane'::regnamespace AND relkind = 'r'";
 
-struct Scale<'a> {
-    report: &'a mut Report,
+pub struct Scale<'a> {
+    pub report: &'a mut Report,
     postgres: Postgres,
 }
 
@@ -58,7 +64,7 @@ async fn speed_of(stage: &Stage) -> f64 {
 }
 
 impl Scale<'_> {
-    async fn stage(&self, shape: Shape) -> Stage {
+    pub async fn stage(&self, shape: Shape) -> Stage {
         Stage::new(&self.postgres, shape, &[]).await
     }
 
@@ -77,7 +83,7 @@ impl Scale<'_> {
         self.report.row(&[condition, &measured, &format!("{must}%")], 100.0 * rate / speed >= must);
     }
 
-    fn under(&mut self, condition: &str, value: f64, limit: f64, unit: &str) {
+    pub fn under(&mut self, condition: &str, value: f64, limit: f64, unit: &str) {
         self.report.row(
             &[condition, &format!("{value:.1} {unit}"), &format!("under {limit} {unit}")],
             value < limit,
@@ -246,15 +252,30 @@ impl Scale<'_> {
     async fn watchers(&mut self) {
         let watched = async |stage: &Stage| {
             let watch = async || Api::new(&stage.server.process.url, TOKEN).watch_all("").await;
-            let (_stalled, mut reading) = (watch().await, Vec::new());
-            for mut stream in join_all((0..9).map(|_| watch())).await {
-                reading.push(AbortOnDropHandle::new(tokio::spawn(async move {
-                    while stream.message().await.unwrap().is_some() {}
-                })));
-            }
-            let rate = stage.deliver_for(RUN).await.rate;
-            assert!(reading.iter().all(|it| !it.is_finished()), "a watch has ended");
-            rate
+            let (_stalled, counts) = (watch().await, [(); 9].map(|()| Arc::new(AtomicU64::new(0))));
+            let read =
+                |(mut stream, count): (Streaming<v1::WatchAttemptsResponse>, Arc<AtomicU64>)| {
+                    AbortOnDropHandle::new(tokio::spawn(async move {
+                        while let Some(message) = stream.message().await.unwrap() {
+                            count.fetch_add(message.attempt.is_some().into(), Relaxed);
+                        }
+                    }))
+                };
+            let _reading: Vec<_> = join_all((0..9).map(|_| watch()))
+                .await
+                .into_iter()
+                .zip(counts.clone())
+                .map(read)
+                .collect();
+            // The run lasts until the watchers have it all, or falling behind would count as speed.
+            let seen = async {
+                stage.deliver_for(RUN).await;
+                let all = stage.sink.count();
+                until("the watchers", async || counts.iter().all(|it| it.load(Relaxed) == all))
+                    .await;
+                (all, Instant::now())
+            };
+            stage.measure(seen).await.rate
         };
         let rate = median(thrice(&self.postgres, MANY_OWNERS, watched).await, |rate| *rate);
         self.share(
@@ -263,161 +284,6 @@ impl Scale<'_> {
             self.speed().await,
             80.0,
         );
-    }
-
-    async fn keys(&mut self) {
-        let (stage, slow) =
-            (self.stage(MANY_OWNERS).await, Sink::start(Duration::from_millis(100)));
-        stage.server.add(v1::Endpoint { concurrency: 64, ..endpoint(&slow.url(0)) }).await;
-        let event = |index: usize| v1::Event {
-            owner: OWNER.into(),
-            ordering_key: (index % 64).to_string(),
-            ..noise(0, index % 64, index as u64 / 64, KIB)
-        };
-        let sent = async {
-            (
-                stage.server.emit_all((0..6_400).map(event)).await.len() as u64,
-                slow.reaches(6_400).await,
-            )
-        };
-        let rate = stage.measure(sent).await.rate;
-        self.report.row(
-            &[
-                "keys: 64 keys, concurrency 64, a 100 ms receiver",
-                &format!("{rate:.0} a second"),
-                "550 a second",
-            ],
-            rate >= 550.0,
-        );
-        stage.clear().await;
-    }
-
-    async fn sql(&mut self) {
-        let stage = self.stage(MANY_OWNERS).await;
-        let (mut connection, mut slowest) = (stage.server.database.connect().await, Duration::ZERO);
-        for index in 0..20 {
-            sleep(Duration::from_millis(1_100 + 7 * index as u64)).await;
-            let (event, began) = (noise(index, index, 0, KIB), Instant::now());
-            execute(
-                &mut connection,
-                &format!("SELECT hooklane.emit('{}', 'a', '{}')", event.owner, event.data_json),
-            )
-            .await;
-            slowest = slowest.max(stage.sink.reaches(index as u64 + 1).await - began);
-        }
-        self.under(
-            "sql: hooklane.emit to arrival on an idle server, the slowest of 20",
-            slowest.as_secs_f64() * 1e3,
-            100.0,
-            "ms",
-        );
-        stage.clear().await;
-    }
-
-    async fn bulk(&mut self) {
-        let mut stage = self.stage(MANY_OWNERS).await;
-        let id = stage.server.add_disabled(endpoint(&stage.sink.url(0))).await.id;
-        stage.server.emit_all(vec![event("order.created"); 100_000]).await;
-        stage.server.restart(Signal::SIGTERM).await;
-        let bulk = async {
-            let (mut api, began) = (stage.server.deliveries(), Instant::now());
-            let skipped = api
-                .skip_deliveries(v1::SkipDeliveriesRequest {
-                    endpoint_id: id.clone(),
-                    ..Default::default()
-                })
-                .await;
-            let replayed = api
-                .replay_deliveries(v1::ReplayDeliveriesRequest {
-                    endpoint_id: id.clone(),
-                    scope: 3,
-                    ..Default::default()
-                })
-                .await;
-            assert_eq!(
-                [skipped.unwrap().into_inner().count, replayed.unwrap().into_inner().count],
-                [100_000; 2]
-            );
-            began.elapsed().as_secs_f64()
-        };
-        let (seconds, latencies) = tokio::join!(bulk, stage.latencies());
-        let (p99, peak) =
-            (percentile(&latencies, 0.99) * 1e3, peak_megabytes(stage.server.process.pid()));
-        let measured = format!("{seconds:.1} s, {peak:.0} MB, other endpoints' p99 {p99:.0} ms");
-        self.report.row(
-            &["bulk: 100,000 skipped and then replayed", &measured, "p99 under 100 ms"],
-            p99 < 100.0,
-        );
-        stage.clear().await;
-    }
-
-    async fn hanging(&mut self) {
-        nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
-            .and_then(|(_, hard)| {
-                nix::sys::resource::setrlimit(
-                    nix::sys::resource::Resource::RLIMIT_NOFILE,
-                    hard.min(10_240),
-                    hard,
-                )
-            })
-            .unwrap();
-        let (stage, (silent, _never)) = (self.stage(MANY_OWNERS).await, Receiver::hanging().await);
-        create(
-            &stage.server,
-            false,
-            (0..2_000).map(|_| v1::Endpoint { retry_policy: None, ..silent.endpoint() }),
-        )
-        .await;
-        stage.server.emit(["order.created"]).await;
-        // Long enough for all of them to time out and be tried again.
-        let mut latencies = Vec::new();
-        for _ in 0..3 {
-            latencies.extend(stage.latencies().await);
-        }
-        latencies.sort_by(f64::total_cmp);
-        assert_eq!(silent.count(), 4_000);
-        self.under(
-            "hanging: a healthy endpoint's p99 beside 2,000 that hang",
-            percentile(&latencies, 0.99) * 1e3,
-            50.0,
-            "ms",
-        );
-        stage.clear().await;
-    }
-
-    async fn flood(&mut self) {
-        let (stage, mut peaks) =
-            (self.stage(Shape { emitters: 1_000, ..MANY_OWNERS }).await, Vec::new());
-        stage.set_enabled(false).await;
-        for _ in 0..3 {
-            let end = Instant::now() + Duration::from_secs(5);
-            stage.emit(100, 2 * KIB, move |_| Instant::now() < end).await;
-            peaks.push(peak_megabytes(stage.server.process.pid()));
-        }
-        let measured = format!("{:.0}, {:.0} and {:.0} MB", peaks[0], peaks[1], peaks[2]);
-        self.report.row(
-            &[
-                "flood: 1,000 emitters of 200 KiB batches, peak after 5, 10 and 15 s",
-                &measured,
-                "flat",
-            ],
-            peaks[2] < 1.25 * peaks[0],
-        );
-        stage.clear().await;
-    }
-
-    async fn takeover(&mut self) {
-        let mut stage = self.stage(MANY_OWNERS).await;
-        let began = Instant::now();
-        stage.server.restart(Signal::SIGKILL).await;
-        stage.sink.reaches(stage.emit(1, KIB, |count| count < 1).await).await;
-        self.under(
-            "takeover: from kill -9 until another server delivers",
-            began.elapsed().as_secs_f64(),
-            15.0,
-            "s",
-        );
-        stage.clear().await;
     }
 
     async fn soak(&mut self) {

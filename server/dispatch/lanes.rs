@@ -4,20 +4,20 @@
 //! what to do. An endpoint has a lane only while it is enabled and has, or has just had, work.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
     clock,
-    reads::{Answer, Loaded},
+    reads::{Answer, Loaded, Reads},
 };
 use crate::{
     model::{
         attempt::Tried,
         event::Event,
-        lane::{Lane, Read, Room, Rules, Start, Usage, Waiting},
+        lane::{Lane, Room, Rules, Start, Usage, Waiting},
         retry::{Outcome, RetryPolicy},
         shards::Shards,
         slots::Slots,
@@ -48,6 +48,8 @@ struct Entry {
     marked: bool,
     waits_for_slots: bool,
     lingering: bool,
+    /// It woke among many, and has had no success since.
+    in_crowd: bool,
     /// It starts nothing more, and goes once what it has under way has ended.
     closed: bool,
 }
@@ -59,8 +61,7 @@ pub struct Lanes {
     slots: Slots,
     ahead: usize,
     default_policy: RetryPolicy,
-    /// At most one for each lane.
-    pub reads: VecDeque<(i64, Read)>,
+    pub reads: Reads,
     pub requests: Vec<Request>,
 }
 
@@ -73,7 +74,7 @@ impl Lanes {
             slots: Slots::new(slots),
             ahead: 0,
             default_policy,
-            reads: VecDeque::new(),
+            reads: Reads::default(),
             requests: Vec::new(),
         }
     }
@@ -186,6 +187,7 @@ impl Lanes {
     /// The version is None if the store refused the outcome.
     pub fn recorded(&mut self, finished: &Finished, version: Option<i64>) {
         let Some(entry) = self.mark(finished.endpoint) else { return };
+        entry.in_crowd &= !finished.is_success();
         match version {
             Some(version) => entry.lane.recorded(finished.seq, &finished.judgement, version),
             None => entry.lane.abandon(finished.seq),
@@ -232,7 +234,10 @@ impl Lanes {
             let step = entry.lane.advance(now, room);
             account(&mut self.slots, entry, &mut self.ahead);
             wake_at = step.wake_at;
-            self.reads.extend(step.read.map(|read| (endpoint, read)));
+            if let Some(read) = step.read {
+                entry.in_crowd |= read.open && self.reads.is_crowded();
+                self.reads.push(endpoint, read, entry.in_crowd);
+            }
             if let Some((owner, destination)) = &entry.opened {
                 let request = |start| Request { endpoint, destination: destination.clone(), start };
                 self.requests.extend(step.starts.into_iter().map(request));
@@ -293,6 +298,7 @@ impl Entry {
             marked: false,
             waits_for_slots: false,
             lingering: false,
+            in_crowd: false,
             closed: false,
         }
     }

@@ -16,6 +16,7 @@ const ROWS_PER_JOB: usize = 5_000;
 const BYTES_PER_JOB: usize = 4 << 20;
 /// An endpoint with all its settings weighs as much as this many deliveries.
 const ROWS_PER_OPEN: usize = 10;
+const CROWD: usize = 24;
 
 pub enum Answer {
     /// None if the endpoint is gone.
@@ -33,18 +34,46 @@ pub struct Loaded {
     pub events: Vec<(i64, Arc<Event>)>,
 }
 
-pub fn next_batch(queue: &mut VecDeque<(i64, Read)>) -> Vec<(i64, Read)> {
-    let (mut rows, mut bytes, mut batch) = (0, 0, Vec::new());
-    while rows < ROWS_PER_JOB
-        && bytes < BYTES_PER_JOB
-        && let Some((endpoint, read)) = queue.pop_front()
-    {
-        rows += usize::from(read.open) * ROWS_PER_OPEN + read.loads.len();
-        rows += read.scans.iter().map(|range| range.limit).sum::<usize>();
-        bytes += read.loads.iter().map(|load| load.size).sum::<usize>();
-        batch.push((endpoint, read));
+/// The reads that lanes have asked for: at most one for each.
+///
+/// When thousands of lanes wake at once, their reads go a few to a job. That spreads out their
+/// connecting too, and a lane that wakes by itself never stands behind them all.
+#[derive(Default)]
+pub struct Reads {
+    prompt: VecDeque<(i64, Read)>,
+    crowd: VecDeque<(i64, Read)>,
+}
+
+impl Reads {
+    pub fn is_empty(&self) -> bool {
+        self.prompt.is_empty() && self.crowd.is_empty()
     }
-    batch
+
+    /// Whether a lane that wakes now is one of a crowd.
+    pub fn is_crowded(&self) -> bool {
+        self.prompt.len() >= CROWD
+    }
+
+    pub fn push(&mut self, endpoint: i64, read: Read, in_crowd: bool) {
+        if in_crowd { &mut self.crowd } else { &mut self.prompt }.push_back((endpoint, read));
+    }
+
+    pub fn next_batch(&mut self) -> Vec<(i64, Read)> {
+        let (mut rows, mut bytes, mut batch) = (0, 0, Vec::new());
+        for (queue, most) in [(&mut self.prompt, usize::MAX), (&mut self.crowd, CROWD)] {
+            let first = batch.len();
+            while (batch.len() == first
+                || (batch.len() - first < most && rows < ROWS_PER_JOB && bytes < BYTES_PER_JOB))
+                && let Some((endpoint, read)) = queue.pop_front()
+            {
+                rows += usize::from(read.open) * ROWS_PER_OPEN + read.loads.len();
+                rows += read.scans.iter().map(|range| range.limit).sum::<usize>();
+                bytes += read.loads.iter().map(|load| load.size).sum::<usize>();
+                batch.push((endpoint, read));
+            }
+        }
+        batch
+    }
 }
 
 pub async fn answer(store: &Store, server: i64, batch: Vec<(i64, Read)>) -> Vec<(i64, Answer)> {

@@ -179,8 +179,7 @@ impl Term {
         }
         if !self.reading && !self.lanes.reads.is_empty() {
             self.reading = true;
-            let (store, batch) =
-                (self.shared.store.clone(), reads::next_batch(&mut self.lanes.reads));
+            let (store, batch) = (self.shared.store.clone(), self.lanes.reads.next_batch());
             self.jobs.spawn(async move { Done::Read(reads::answer(&store, server, batch).await) });
         }
         if self.poll.start(now, if now < self.busy_until { BUSY_POLL } else { QUIET_POLL }) {
