@@ -38,7 +38,7 @@ const (
 // Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
 // when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
 type DeliveryServiceClient interface {
-	// Lists events, newest first, those that matched no endpoint included.
+	// Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// Returns one delivery with its event.
 	GetDelivery(ctx context.Context, in *GetDeliveryRequest, opts ...grpc.CallOption) (*GetDeliveryResponse, error)
@@ -189,7 +189,7 @@ func (c *deliveryServiceClient) GetStats(ctx context.Context, in *GetStatsReques
 // Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
 // when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
 type DeliveryServiceServer interface {
-	// Lists events, newest first, those that matched no endpoint included.
+	// Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// Returns one delivery with its event.
 	GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error)

@@ -94,7 +94,7 @@ class DeliveryServiceServicer(object):
     """
 
     def ListEvents(self, request, context):
-        """Lists events, newest first, those that matched no endpoint included.
+        """Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

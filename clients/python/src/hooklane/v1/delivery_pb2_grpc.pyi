@@ -36,7 +36,7 @@ class DeliveryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DeliveryServiceAsyncStub: ...
     ListEvents: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.ListEventsRequest, _delivery_pb2.ListEventsResponse]
-    """Lists events, newest first, those that matched no endpoint included."""
+    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
     GetDelivery: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.GetDeliveryRequest, _delivery_pb2.GetDeliveryResponse]
     """Returns one delivery with its event."""
     ListDeliveries: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.ListDeliveriesRequest, _delivery_pb2.ListDeliveriesResponse]
@@ -73,7 +73,7 @@ class DeliveryServiceAsyncStub(DeliveryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListEvents: _aio.UnaryUnaryMultiCallable[_delivery_pb2.ListEventsRequest, _delivery_pb2.ListEventsResponse]  # type: ignore[assignment]
-    """Lists events, newest first, those that matched no endpoint included."""
+    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
     GetDelivery: _aio.UnaryUnaryMultiCallable[_delivery_pb2.GetDeliveryRequest, _delivery_pb2.GetDeliveryResponse]  # type: ignore[assignment]
     """Returns one delivery with its event."""
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_delivery_pb2.ListDeliveriesRequest, _delivery_pb2.ListDeliveriesResponse]  # type: ignore[assignment]
@@ -113,7 +113,7 @@ class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _delivery_pb2.ListEventsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_delivery_pb2.ListEventsResponse, _abc.Awaitable[_delivery_pb2.ListEventsResponse]]:
-        """Lists events, newest first, those that matched no endpoint included."""
+        """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
 
     @_abc_1.abstractmethod
     def GetDelivery(

@@ -863,7 +863,7 @@ export const ReplayScopeSchema: GenEnum<ReplayScope> = /*@__PURE__*/
  */
 export const DeliveryService: GenService<{
   /**
-   * Lists events, newest first, those that matched no endpoint included.
+   * Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
    *
    * @generated from rpc hooklane.v1.DeliveryService.ListEvents
    */
