@@ -156,7 +156,7 @@ async fn a_frozen_servers_late_outcome_changes_nothing() {
         frozen.add(v1::Endpoint { timeout: Some(millis(120_000)), ..receiver.endpoint() }).await;
     let [first, second] = frozen.emit(["first", "second"]).await;
     receiver.next().await;
-    frozen.process.signal(Signal::SIGSTOP);
+    frozen.process.freeze();
     thaw.open();
 
     let other = Server::on(&frozen.database, &FLAGS).await;

@@ -55,7 +55,7 @@ impl Cluster {
                 if kind == Kind::Kill { status.signal() == Some(9) } else { status.success() }
             }
             Kind::Freeze => {
-                server.process.signal(Signal::SIGSTOP);
+                server.process.freeze();
                 sleep(length / 2).await;
                 let silent = timeout(length / 2, Api::new(&server.process.url, TOKEN).is_serving())
                     .await

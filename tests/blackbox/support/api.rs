@@ -1,6 +1,9 @@
 //! The API in the few words that tests need.
 
-use std::ops::Deref;
+use std::{
+    ops::Deref,
+    time::{Duration, Instant},
+};
 
 use hooklane::{Client, ConnectOptions};
 use tonic::{Status, Streaming};
@@ -8,7 +11,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{Receiver, millis, soon, until, v1};
+use super::{PATIENCE, Receiver, millis, soon, until, v1};
 
 pub const OWNER: &str = "acme";
 
@@ -178,15 +181,14 @@ impl Api {
         id: &str,
         holds: impl Fn(&v1::EndpointStatus) -> bool,
     ) -> v1::EndpointStatus {
-        let mut status = v1::EndpointStatus::default();
-        until("the endpoint's status", async || {
-            self.try_get(id).await.is_ok_and(|endpoint| {
-                status = endpoint.status.unwrap();
-                holds(&status)
-            })
-        })
-        .await;
-        status
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.try_get(id).await.map(|endpoint| endpoint.status.unwrap()) {
+                Ok(status) if holds(&status) => return status,
+                last => assert!(Instant::now() < deadline, "gave up waiting, at {last:?}"),
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     /// Waits until nothing is pending.

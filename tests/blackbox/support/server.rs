@@ -6,7 +6,13 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use nix::sys::signal::Signal;
+use nix::{
+    sys::{
+        signal::Signal,
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    unistd::Pid,
+};
 use tempfile::NamedTempFile;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -124,6 +130,13 @@ impl Process {
 
     pub fn signal(&self, which: Signal) {
         signal(self.pid(), which);
+    }
+
+    /// Returns once every thread has stopped, which can be well after the signal was sent.
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+        let status = waitpid(Pid::from_raw(self.pid().cast_signed()), Some(WaitPidFlag::WUNTRACED));
+        assert!(matches!(status, Ok(WaitStatus::Stopped(..))), "{status:?}");
     }
 
     pub async fn ended(&mut self) -> ExitStatus {
