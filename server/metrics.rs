@@ -69,7 +69,7 @@ impl Metrics {
     pub fn note_attempt(&self, finished: &Finished) {
         self.durations.observe(finished.tried.duration.as_secs_f64());
         let verdict = finished.judgement.verdict;
-        if verdict == Verdict::Delivered { &self.successes } else { &self.failures }.inc();
+        if finished.is_success() { &self.successes } else { &self.failures }.inc();
         self.given_up.inc_by((verdict == Verdict::GiveUp).into());
         self.disabled.inc_by(matches!(verdict, Verdict::Disable(_)).into());
     }

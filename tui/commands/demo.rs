@@ -9,7 +9,10 @@ use futures_util::StreamExt;
 use hooklane::{Client, presets::Preset, v1};
 use serde_json::json;
 
-use super::receiver::{Arrival, Receiver, with_receiver};
+use super::{
+    get_endpoint,
+    receiver::{Arrival, Receiver, with_receiver},
+};
 use crate::{output::say, words};
 
 const EVENTS: [&str; 2] = ["order.created", "order.paid"];
@@ -115,13 +118,8 @@ impl DemoArgs {
 }
 
 async fn mend(client: &Client, id: &str) -> Result<()> {
-    let endpoint = client
-        .endpoints()
-        .get_endpoint(v1::GetEndpointRequest { id: id.into() })
-        .await?
-        .into_inner()
-        .endpoint;
-    let status = words::status(&endpoint.unwrap_or_default());
+    let endpoint = get_endpoint(client, id).await?;
+    let status = words::status(&endpoint);
     say(format!(
         "The endpoint is {}. It keeps its {} events.",
         words::state(&status).1,

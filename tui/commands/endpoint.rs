@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use hooklane::{Client, v1};
 
-use super::{create_endpoint, import::ImportArgs};
+use super::{create_endpoint, get_endpoint, import::ImportArgs};
 use crate::{
     output::{Listing, Output, note, say, say_facts},
     settings::{self, SettingsArgs},
@@ -124,13 +124,8 @@ impl Command {
                     say_facts(&facts(&it.endpoint))
                 }),
             Self::Update { id, url, settings } => {
-                let current = api
-                    .get_endpoint(v1::GetEndpointRequest { id: id.clone() })
-                    .await?
-                    .into_inner()
-                    .endpoint;
-                let (endpoint, paths) =
-                    settings.into_message(url, current.and_then(|it| it.retry_policy))?;
+                let current = get_endpoint(client, &id).await?;
+                let (endpoint, paths) = settings.into_message(url, current.retry_policy)?;
                 ensure!(
                     !paths.is_empty(),
                     "name a setting to change, such as --url; --help lists them"

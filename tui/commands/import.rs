@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tonic::{Code, Status};
 
-use super::DEFAULT_OWNER;
+use super::{DEFAULT_OWNER, get_endpoint};
 use crate::{
     failure,
     input::{self, Lines},
@@ -173,19 +173,14 @@ fn lengthen(value: Option<&mut Value>, prefix: &str) {
 }
 
 async fn stored_identity(client: &Client, id: &str) -> Result<Identity> {
-    let endpoint = client
-        .endpoints()
-        .get_endpoint(v1::GetEndpointRequest { id: id.into() })
-        .await?
-        .into_inner()
-        .endpoint;
+    let endpoint = get_endpoint(client, id).await?;
     let secret = client
         .endpoints()
         .get_secret(v1::GetSecretRequest { id: id.into() })
         .await?
         .into_inner()
         .secret;
-    Ok(identity(&endpoint.unwrap_or_default(), &secret))
+    Ok(identity(&endpoint, &secret))
 }
 
 /// The server stores a URL in its normal form, without credentials.

@@ -122,10 +122,18 @@ fn exact_time(text: &str) -> Result<v1::Timestamp> {
         .into())
 }
 
+pub async fn get_endpoint(
+    client: &hooklane::Client,
+    id: &str,
+) -> Result<v1::Endpoint, tonic::Status> {
+    let got = client.endpoints().get_endpoint(v1::GetEndpointRequest { id: id.into() }).await?;
+    Ok(got.into_inner().endpoint.unwrap_or_default())
+}
+
 /// A mistyped id must not look like an endpoint with no history.
 async fn known_endpoint(client: &hooklane::Client, id: Option<String>) -> Result<String> {
     let Some(id) = id else { return Ok(String::new()) };
-    client.endpoints().get_endpoint(v1::GetEndpointRequest { id: id.clone() }).await?;
+    get_endpoint(client, &id).await?;
     Ok(id)
 }
 

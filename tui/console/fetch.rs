@@ -5,6 +5,7 @@ use hooklane::{Client, v1};
 use tonic::{Code, Status};
 
 use super::{app::Message, rows::Page};
+use crate::commands::get_endpoint;
 
 pub const PAGE_SIZE: i32 = 200;
 const SEARCHED_EVENTS: i32 = 20;
@@ -80,7 +81,7 @@ async fn answer(client: &Client, query: Query) -> Result<Fetched, Status> {
         Query::Overview { page, selected } => {
             let mut page = endpoints(client, String::new(), page).await?;
             if let Some(id) = selected.filter(|id| page.rows.iter().all(|row| row.id != *id)) {
-                match endpoint(client, id).await {
+                match get_endpoint(client, &id).await {
                     Err(status) if status.code() == Code::NotFound => {}
                     moved => page.rows.push(moved?),
                 }
@@ -98,7 +99,7 @@ async fn answer(client: &Client, query: Query) -> Result<Fetched, Status> {
             let history =
                 v1::AttemptFilter { endpoint_id: id.clone(), failures_only, ..Default::default() };
             let (endpoint, queue, history) = tokio::try_join!(
-                endpoint(client, id),
+                get_endpoint(client, &id),
                 deliveries(client, queue),
                 attempts(client, history, history_page)
             )?;
@@ -189,16 +190,6 @@ async fn search(
         rows: try_join_all(events.events.into_iter().map(of_event)).await?.concat(),
         next: events.next_page_token,
     })
-}
-
-async fn endpoint(client: &Client, id: String) -> Result<v1::Endpoint, Status> {
-    Ok(client
-        .endpoints()
-        .get_endpoint(v1::GetEndpointRequest { id })
-        .await?
-        .into_inner()
-        .endpoint
-        .unwrap_or_default())
 }
 
 async fn endpoints(
