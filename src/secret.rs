@@ -59,7 +59,9 @@ impl Secret {
 
     /// The `webhook-signature` value for a message: `v1,` and the MAC of `id.timestamp.body`.
     pub fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {
-        format!("v1,{}", BASE64.encode(self.digest(id, timestamp, body)))
+        let mut signature = String::from("v1,");
+        BASE64.encode_string(self.digest(id, timestamp, body), &mut signature);
+        signature
     }
 
     pub(crate) fn digest(&self, id: &str, timestamp: i64, body: &[u8]) -> [u8; 32] {

@@ -1,7 +1,6 @@
 //! An endpoint's URL as a user gives it.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use percent_encoding::percent_decode_str;
+use hooklane::send;
 use url::Url;
 
 use super::invalid::{self, Invalid};
@@ -30,15 +29,12 @@ impl Target {
             return Err(wrong(&"does not start with https://"));
         }
 
-        let basic_auth = (!url.username().is_empty() || url.password().is_some()).then(|| {
-            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            format!("Basic {}", STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>()))
-        });
+        let basic_auth = send::basic_auth(&url);
         url.set_username("").and(url.set_password(None)).map_err(|()| wrong(&"has no host"))?;
         url.set_fragment(None);
 
         invalid::at_most("url", url.as_str(), URL_BYTES)?;
-        http::Uri::try_from(url.as_str())
+        send::Target::new(&url)
             .map_err(|error| wrong(&format!("cannot be requested ({error})")))?;
         Ok(Self { url, basic_auth })
     }
@@ -51,6 +47,8 @@ pub fn origin(url: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, engine::general_purpose::STANDARD};
+
     use super::*;
 
     #[test]

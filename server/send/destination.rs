@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
-use hooklane::{Secret, send::Url};
+use hooklane::{
+    Secret,
+    send::{Target, Url},
+};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use sha2::Sha256;
 
@@ -16,6 +19,7 @@ use crate::model::{
 
 pub struct Destination {
     pub(super) url: Url,
+    pub(super) target: Target,
     pub(super) url_text: Arc<str>,
     pub(super) format: Format,
     pub(super) timeout: Option<Duration>,
@@ -34,8 +38,10 @@ impl Destination {
             Ok((HeaderName::try_from(name)?, value))
         });
         let signatures = config.settings.signature_headers.iter();
+        let url = config.url.parse()?;
         Ok(Self {
-            url: config.url.parse()?,
+            target: Target::new(&url)?,
+            url,
             url_text: config.url.as_str().into(),
             format: config.settings.format,
             timeout: config.settings.timeout,

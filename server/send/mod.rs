@@ -4,11 +4,12 @@ mod body;
 mod destination;
 mod guard;
 
-use std::{cell::Cell, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use chrono::Utc;
-use hooklane::send::{Failure, FailureKind, Request, Response, Url};
+use hooklane::send::{Connector, Failure, FailureKind, HttpClient, Request, Response, Url};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::time::Instant;
 
 pub use self::{
@@ -17,15 +18,8 @@ pub use self::{
 };
 use crate::model::{address::AddressPolicy, attempt::Tried, event::Event, retry::Outcome};
 
-tokio::task_local! {
-    /// Whether the request that this task makes has opened a connection.
-    static DIALLED: Cell<bool>;
-}
-
 pub struct Sender {
-    pooled: reqwest::Client,
-    /// Never reuses a connection.
-    unpooled: reqwest::Client,
+    client: HttpClient,
     guard: Guard,
     proxied: bool,
     timeout: Duration,
@@ -50,26 +44,12 @@ impl Sender {
     ) -> anyhow::Result<Self> {
         let guard = Guard::new(policy);
         let authorities = ca_file.map(read_authorities).transpose()?.unwrap_or_default();
-        let proxy = proxy.map(reqwest::Proxy::all).transpose().ok().context("--proxy is no URL")?;
-        let builder = || {
-            let builder = hooklane::send::client_builder().tls_certs_merge(authorities.clone());
-            // Behind a proxy the resolver sees only the proxy's name, which may well be private.
-            match proxy.clone() {
-                Some(proxy) => builder.proxy(proxy),
-                None => builder.dns_resolver(Arc::new(guard.clone())),
-            }
+        // Behind a proxy a resolver would see only the proxy's name, which may well be private.
+        let connector = match proxy {
+            Some(proxy) => Connector::proxied(proxy, authorities).context("cannot use --proxy")?,
+            None => Connector::direct(guard.clone(), authorities)?,
         };
-        let note_dial = tower::util::MapRequestLayer::new(|target| {
-            let _ = DIALLED.try_with(|dialled| dialled.set(true));
-            target
-        });
-        Ok(Self {
-            pooled: builder().connector_layer(note_dial).build()?,
-            unpooled: builder().pool_max_idle_per_host(0).build()?,
-            proxied: proxy.is_some(),
-            guard,
-            timeout,
-        })
+        Ok(Self { client: connector.into(), proxied: proxy.is_some(), guard, timeout })
     }
 
     pub fn guard(&self) -> &Guard {
@@ -88,17 +68,20 @@ impl Sender {
         drop(event);
 
         let request = Request {
-            url: &to.url,
+            target: &to.target,
             id: &event_id,
             event_type: &event_type,
             timestamp: started_at.timestamp(),
             secrets: &to.secrets(started_at),
             content_type,
-            headers,
+            headers: &headers,
             body,
         };
         let timeout = to.timeout.unwrap_or(self.timeout);
-        let (outcome, error, response) = match self.exchange(&request, started + timeout).await {
+        let (outcome, error, response) = match self
+            .exchange(&to.url, &request, started + timeout)
+            .await
+        {
             Ok(response) => {
                 let status = Some(response.status.as_u16());
                 (
@@ -126,38 +109,36 @@ impl Sender {
         ))
     }
 
-    async fn exchange(&self, request: &Request<'_>, deadline: Instant) -> Result<Response, Fault> {
+    async fn exchange(
+        &self,
+        url: &Url,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Response, Fault> {
         // The resolver is asked neither about an IP literal nor about a host behind a proxy.
         let checked = match self.proxied {
-            true => self.guard.check(request.url, deadline).await,
-            false => self.guard.check_literally(request.url),
+            true => Box::pin(self.guard.check(url, deadline)).await,
+            false => self.guard.check_literally(url),
         };
         checked.map_err(|refusal| match refusal {
             Refusal::Local(error) => Fault::Failed(Failure::of(&error)),
             refusal => Fault::Refused(refusal),
         })?;
 
-        let left = || deadline.saturating_duration_since(Instant::now());
-        let first = async { (request.send(&self.pooled, left()).await, DIALLED.with(Cell::get)) };
-        match DIALLED.scope(Cell::new(false), first).await {
-            // The receiver closed an idle connection just as it was used again, which is no fault.
-            (Err(Failure { kind: FailureKind::Closed, .. }), false) => {
-                Box::pin(request.send(&self.unpooled, left())).await
-            }
-            (result, _) => result,
-        }
-        .map_err(Fault::Failed)
+        let left = deadline.saturating_duration_since(Instant::now());
+        request.send(&self.client, left).await.map_err(Fault::Failed)
     }
 }
 
 /// Why a response is a failure, or nothing if it is none.
 fn cause(response: &Response) -> String {
     let status = response.status;
-    let words =
-        format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
     if status.is_success() {
         return String::new();
-    } else if !status.is_redirection() {
+    }
+    let words =
+        format!("HTTP {} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+    if !status.is_redirection() {
         return words.trim_end().into();
     }
     // A path can hold a secret, and a cause is shown to those who may see none.
@@ -166,10 +147,10 @@ fn cause(response: &Response) -> String {
     format!("{}: the redirect{} is not followed", words.trim_end(), target.unwrap_or_default())
 }
 
-fn read_authorities(path: &Path) -> anyhow::Result<Vec<reqwest::Certificate>> {
-    let read = || anyhow::Ok(reqwest::Certificate::from_pem_bundle(&std::fs::read(path)?)?);
-    let authorities =
-        read().with_context(|| format!("cannot read --ca-file {}", path.display()))?;
+fn read_authorities(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let authorities: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read --ca-file {}", path.display()))?;
     anyhow::ensure!(
         !authorities.is_empty(),
         "--ca-file {} holds no PEM certificate",

@@ -45,7 +45,7 @@ impl Failure {
         })
     }
 
-    fn new(kind: FailureKind, cause: &str) -> Self {
+    pub(super) fn new(kind: FailureKind, cause: &str) -> Self {
         Self { kind, cause: cause.into() }
     }
 }
@@ -64,7 +64,8 @@ fn recognize(error: &(dyn Error + 'static)) -> Option<Failure> {
         return Some(Failure::new(FailureKind::Other, &tls_cause(error)));
     }
     if let Some(error) = error.downcast_ref::<hyper::Error>() {
-        return (error.is_incomplete_message() || error.is_canceled()).then(closed);
+        return (error.is_incomplete_message() || error.is_canceled() || error.is_closed())
+            .then(closed);
     }
     let error = error.downcast_ref::<io::Error>()?;
     if error.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {

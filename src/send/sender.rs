@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::{Failure, Request, Url, client_builder};
+use super::{Failure, HttpClient, Request, Target, Url};
 use crate::{CloudEvent, CloudEventError, Secret};
 
 type Callback = Arc<dyn Fn(&Attempt) + Send + Sync>;
@@ -27,7 +27,7 @@ type Callback = Arc<dyn Fn(&Attempt) + Send + Sync>;
 /// ```
 #[derive(Clone)]
 pub struct Sender {
-    client: reqwest::Client,
+    client: HttpClient,
     secret: Secret,
     waits: Vec<Duration>,
     timeout: Duration,
@@ -77,7 +77,7 @@ impl Sender {
     /// A sender that tries at once, 10 s later and 60 s after that, for 10 s each time.
     pub fn new(secret: Secret) -> Result<Self, Failure> {
         Ok(Self {
-            client: client_builder().build().map_err(|error| Failure::of(&error))?,
+            client: HttpClient::new()?,
             secret,
             waits: [0, 10, 60].map(Duration::from_secs).into(),
             timeout: Duration::from_secs(10),
@@ -141,9 +141,15 @@ impl Sender {
         content_type: &'static str,
         body: Bytes,
     ) -> Delivery {
-        let (secrets, headers) = (std::slice::from_ref(&self.secret), self.headers.clone());
+        let target = &match Target::new(url) {
+            Ok(target) => target,
+            Err(Failure { cause, .. }) => {
+                return Delivery { id: id.into(), attempts: 0, status: None, error: Some(cause) };
+            }
+        };
+        let (secrets, headers) = (std::slice::from_ref(&self.secret), &self.headers);
         let mut request =
-            Request { url, id, event_type, timestamp: 0, secrets, content_type, headers, body };
+            Request { target, id, event_type, timestamp: 0, secrets, content_type, headers, body };
         let mut number = 0;
         loop {
             tokio::time::sleep(self.waits.get(number).copied().unwrap_or_default()).await;

@@ -136,8 +136,12 @@ async fn tls_serves_grpc_and_http_on_one_port() {
     assert!(failure_of(command(CLI).args(stats)).await.contains("certificate"));
     let trusted =
         reqwest::Certificate::from_pem(&std::fs::read(authority.file.path()).unwrap()).unwrap();
-    let client =
-        hooklane::send::client_builder().tls_certs_only([trusted]).http1_only().build().unwrap();
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([trusted])
+        .http1_only()
+        .build()
+        .unwrap();
     assert_eq!(client.get(format!("{url}/readyz")).send().await.unwrap().status(), 200);
 }
 

@@ -3,11 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use clap::Args;
 use hooklane::{
     Client,
-    send::{Failure, Url},
+    send::{HttpClient, Target, Url},
     v1,
 };
 use serde::Serialize;
@@ -84,7 +84,8 @@ impl ListenArgs {
             endpoint.id, endpoint.owner
         ));
         note(format!("Requests are signed with {secret}"));
-        let forwarder = hooklane::send::client_builder().timeout(Duration::from_mins(2)).build()?;
+        let forwarder = HttpClient::new()?;
+        let target = self.forward.as_ref().map(Target::new).transpose()?;
 
         let (mut seen, mut owed_failures) = (0, 0.0);
         while let Some(arrival) = arrivals.recv().await {
@@ -92,11 +93,11 @@ impl ListenArgs {
                 Err(error) => (StatusCode::UNAUTHORIZED, error.to_string()),
                 Ok(_) => {
                     (seen, owed_failures) = (seen + 1, owed_failures % 1.0 + self.fail_rate);
-                    match &self.forward {
+                    match &target {
                         _ if seen <= self.fail_first || owed_failures >= 1.0 => {
                             (self.fail_status, "failed on purpose".into())
                         }
-                        Some(url) => forward(&forwarder, url, &arrival).await,
+                        Some(target) => forward(&forwarder, target, &arrival).await,
                         None => (StatusCode::NO_CONTENT, "verified".into()),
                     }
                 }
@@ -126,15 +127,10 @@ impl ListenArgs {
     }
 }
 
-async fn forward(client: &reqwest::Client, url: &Url, arrival: &Arrival) -> (StatusCode, String) {
-    let mut headers = arrival.headers.clone();
-    headers.remove(header::HOST);
-    match client.post(url.clone()).headers(headers).body(arrival.body.clone()).send().await {
-        Ok(response) => (response.status(), "forwarded".into()),
-        Err(error) => (
-            StatusCode::BAD_GATEWAY,
-            format!("cannot forward: {}", Failure::of(&error.without_url())),
-        ),
+async fn forward(client: &HttpClient, to: &Target, arrival: &Arrival) -> (StatusCode, String) {
+    match client.post(to, || arrival.headers.clone(), &arrival.body, Duration::from_mins(2)).await {
+        Ok(response) => (response.status, "forwarded".into()),
+        Err(failure) => (StatusCode::BAD_GATEWAY, format!("cannot forward: {failure}")),
     }
 }
 

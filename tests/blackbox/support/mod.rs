@@ -56,5 +56,5 @@ pub fn signal(pid: u32, signal: Signal) {
 }
 
 pub fn http_client() -> reqwest::Client {
-    hooklane::send::client_builder().build().unwrap()
+    reqwest::Client::builder().no_proxy().build().unwrap()
 }
