@@ -38,13 +38,16 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     // The server's share of the work is less than Postgres's, and threads that have too little to
     // do spend it waking each other.
-    let threads =
-        std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(threads)
-        .max_blocking_threads(LOOKUPS)
-        .enable_all()
-        .build();
+    let mut runtime = match std::thread::available_parallelism().map_or(0, |cores| cores.get() / 2)
+    {
+        0 | 1 => Builder::new_current_thread(),
+        threads => {
+            let mut runtime = Builder::new_multi_thread();
+            runtime.worker_threads(threads.min(8));
+            runtime
+        }
+    };
+    let runtime = runtime.max_blocking_threads(LOOKUPS).enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(run(cli));
         // A look-up that hangs may still hold a thread.

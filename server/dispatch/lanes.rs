@@ -4,10 +4,12 @@
 //! what to do. An endpoint has a lane only while it is enabled and has, or has just had, work.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
+
+use foldhash::HashMap;
 
 use super::{
     clock,
@@ -68,7 +70,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(slots: usize, default_policy: RetryPolicy) -> Self {
         Self {
-            entries: HashMap::new(),
+            entries: HashMap::default(),
             marked: Vec::new(),
             timers: BTreeSet::new(),
             slots: Slots::new(slots),

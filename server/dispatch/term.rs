@@ -120,8 +120,9 @@ impl Term {
     /// Returns when the lease is lost, or after `stop` when nothing is in flight.
     pub async fn run(mut self, commits: &mut mpsc::Receiver<Committed>, stop: &CancellationToken) {
         let bell = self.shared.bell.clone();
-        let timer = tokio::time::sleep(Duration::ZERO);
-        tokio::pin!(timer);
+        let (timer, rung, stopped) =
+            (tokio::time::sleep(Duration::ZERO), bell.notified(), stop.cancelled());
+        tokio::pin!(timer, rung, stopped);
         loop {
             let now = Instant::now();
             if now >= self.expires {
@@ -143,15 +144,18 @@ impl Term {
                 timer.as_mut().reset(next);
             }
             tokio::select! {
-                Some(done) = self.jobs.join_next() => self.finish(done),
-                Some(commit) = commits.recv() => self.committed(commit),
-                () = bell.notified() => self.poll.due = now,
-                () = &mut timer => {}
-                () = stop.cancelled(), if !self.leaving => {
-                    self.leaving = true;
-                    self.keep(Shards::default());
-                }
+                           Some(done) = self.jobs.join_next() => self.finish(done),
+                           Some(commit) = commits.recv() => self.committed(commit),
+                           () = &mut rung => {
+            rung.set(bell.notified());
+            self.poll.due = now;
             }
+                           () = &mut timer => {}
+                           () = &mut stopped, if !self.leaving => {
+                               self.leaving = true;
+                               self.keep(Shards::default());
+                           }
+                       }
             while let Some(done) = self.jobs.try_join_next() {
                 self.finish(done);
             }

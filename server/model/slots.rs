@@ -4,10 +4,9 @@
 //! sockets and memory. One owner may take half of them. Lanes that are refused wait in line, and
 //! owners take turns.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::VecDeque, sync::Arc};
+
+use foldhash::HashMap;
 
 pub fn cost(bytes: usize) -> usize {
     1 + bytes / (32 * 1024)
@@ -35,7 +34,13 @@ struct Owner {
 
 impl Slots {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, taken: 0, owners: HashMap::new(), turns: VecDeque::new(), saving: false }
+        Self {
+            capacity,
+            taken: 0,
+            owners: HashMap::default(),
+            turns: VecDeque::new(),
+            saving: false,
+        }
     }
 
     pub fn taken(&self) -> usize {

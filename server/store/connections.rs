@@ -135,18 +135,19 @@ impl Connections {
         Ok(self.rows(query).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
     }
 
+    /// Connecting is boxed, or its 3 KiB of state would be copied about with every statement.
     async fn take(&self, generation: u64) -> sqlx::Result<Pooled> {
         let idle = {
             let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
             idle.retain(|pooled| pooled.generation >= generation);
             idle.pop()
         };
-        let Some(mut pooled) = idle else { return self.connect(generation).await };
+        let Some(mut pooled) = idle else { return Box::pin(self.connect(generation)).await };
         if pooled.planned.elapsed() > PLAN_LIFE {
             // This also finds a connection that was closed while it lay idle, before it is relied on.
             if sqlx::raw_sql("DISCARD PLANS").execute(&mut pooled.connection).await.is_err() {
                 self.generation.fetch_max(generation + 1, Ordering::Relaxed);
-                return self.connect(generation + 1).await;
+                return Box::pin(self.connect(generation + 1)).await;
             }
             pooled.planned = Instant::now();
         }

@@ -7,10 +7,12 @@
 //! A line's head is in exactly one of `sleeping`, `untried` and `retries`, or with the lane.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::Instant,
 };
+
+use foldhash::HashMap;
 
 /// With this many lines in view, the cursor waits for some of them to end.
 const MOST_LINES: usize = 50_000;
@@ -135,13 +137,13 @@ impl<E> Lines<E> {
     pub fn new() -> Self {
         Self {
             keyed: false,
-            lines: HashMap::new(),
+            lines: HashMap::default(),
             sleeping: BTreeMap::new(),
             untried: VecDeque::new(),
             retries: VecDeque::new(),
             retry_is_next: false,
             to_fill: Vec::new(),
-            loading: HashMap::new(),
+            loading: HashMap::default(),
             cursor: 0,
             announced: 0,
             unexplored: true,

@@ -19,10 +19,9 @@ mod lines;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
 
 pub use self::lines::{Load, Range, Waiting};
 use self::{
@@ -148,7 +147,7 @@ impl<E> Lane<E> {
             finished_meanwhile: Vec::new(),
             lines: Lines::new(),
             claimed: Vec::new(),
-            busy: HashMap::new(),
+            busy: HashMap::default(),
             slots: 0,
             health: Health::default(),
             window: 1,
