@@ -114,20 +114,20 @@ impl Store {
             accepted.verdicts.iter().zip(earlier).map(receipt).collect();
 
         if let (Some(previous), Some(base)) = (accepted.previous, accepted.base) {
-            let mut committed = Committed { previous, top: base, deliveries: Vec::new() };
+            let events = accepted.queued_events.unwrap_or_default();
+            let top = base + (all.len() + events.len()) as i64;
+            let mut committed = Committed { previous, top, deliveries: Vec::new() };
             let targets = accepted.queued_endpoints.into_iter().flatten();
             let targets = targets.zip(accepted.queued_versions.into_iter().flatten());
-            for (number, (endpoint, version)) in
-                accepted.queued_events.into_iter().flatten().zip(targets)
+            for ((number, (endpoint, version)), queued) in events.into_iter().zip(targets).zip(1..)
             {
                 let index = number as usize - 1;
                 let (receipt, (.., event)) =
                     receipts.get_mut(index).zip(all.get(index)).ok_or_else(garbled)?;
                 receipt.delivery_count += 1;
-                committed.top += 1;
                 if let Some(version) = version {
-                    let (seq, event) = (committed.top, Arc::clone(event));
-                    let event_seq = base - all.len() as i64 + i64::from(number);
+                    let (seq, event) = (base + i64::from(number) + queued, Arc::clone(event));
+                    let event_seq = seq - i64::from(receipt.delivery_count);
                     committed.deliveries.push(Queued { endpoint, version, seq, event_seq, event });
                 }
             }

@@ -76,7 +76,7 @@ const BY_DELIVERY: &str = of_deliveries!(
 );
 const BY_EVENT: &str = of_deliveries!(
     "SELECT d.* FROM hooklane.events v,
-     LATERAL (SELECT * FROM hooklane.deliveries WHERE event_seq = v.seq OFFSET 0) d WHERE v.id = $4"
+     LATERAL (SELECT * FROM hooklane.deliveries_of(v.seq, v.fanout) OFFSET 0) d WHERE v.id = $4"
 );
 /// Merges the endpoints whose newest attempt can reach the page. `= ANY` keeps the endpoint in the
 /// sort order, so that the planner cannot walk the whole log instead.

@@ -29,7 +29,11 @@ impl Store {
                 SELECT d.seq, coalesce(later.seq, d.seq) AS latest_seq, coalesce(later.state, d.state) AS latest_state,
                        NOT d.replay OR NOT EXISTS (
                            SELECT FROM hooklane.deliveries
-                           WHERE event_seq = d.event_seq AND endpoint + 0 = $1 AND seq < d.seq) AS is_first
+                           WHERE endpoint = $1 AND state = ANY ('{1,2,3,4}') AND seq > d.event_seq
+                             AND seq <= (SELECT seq + fanout FROM hooklane.events WHERE seq = d.event_seq)
+                           UNION ALL
+                           SELECT FROM hooklane.deliveries
+                           WHERE replay AND event_seq = d.event_seq AND endpoint = $1 AND seq < d.seq) AS is_first
                 FROM (
                     SELECT d.* FROM generate_series(2, 4) s, LATERAL (
                         SELECT * FROM hooklane.deliveries

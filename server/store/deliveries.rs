@@ -64,7 +64,7 @@ macro_rules! listings {
         [
             described!(
                 "SELECT d.* FROM hooklane.events v
-                 CROSS JOIN LATERAL (SELECT * FROM hooklane.deliveries WHERE event_seq = v.seq OFFSET 0) d
+                 CROSS JOIN LATERAL (SELECT * FROM hooklane.deliveries_of(v.seq, v.fanout) OFFSET 0) d
                  WHERE v.id = $3 AND ($1 = '' OR d.owner = $1) AND d.state = ANY ($4) AND d.seq", $beyond, "$5
                    AND (SELECT $2 = '' OR id = $2 FROM hooklane.endpoints WHERE num = d.endpoint)
                  ORDER BY d.seq", $direction, "LIMIT $6";

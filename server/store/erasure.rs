@@ -58,12 +58,12 @@ impl Store {
         // An event with a delivery was emitted since, to an endpoint that was created since.
         let events = "
             WITH batch AS MATERIALIZED (
-                SELECT ctid, seq FROM hooklane.events
+                SELECT ctid, seq, fanout FROM hooklane.events
                 WHERE owner = ANY (ARRAY[$1]) AND seq > $2 ORDER BY owner, seq LIMIT 500
             ), removed AS (
                 DELETE FROM hooklane.events WHERE ctid = ANY (ARRAY(
                     SELECT ctid FROM batch
-                    WHERE (SELECT true FROM hooklane.deliveries WHERE event_seq = batch.seq LIMIT 1) IS NULL))
+                    WHERE (SELECT true FROM hooklane.deliveries_of(batch.seq, batch.fanout) LIMIT 1) IS NULL))
                 RETURNING true
             )
             SELECT max(seq), (SELECT count(*) FROM removed) FROM batch";

@@ -1,8 +1,7 @@
 //! Writes attempts to the log, and their verdicts to the queue.
 
-use std::collections::HashSet;
-
 use chrono::{DateTime, Utc};
+use foldhash::HashSet;
 
 use super::{AttemptRow, Result, State, Store, column};
 use crate::model::{attempt::Tried, endpoint::Config, lane::Judgement, retry::Verdict};
@@ -39,7 +38,13 @@ impl Store {
     /// endpoint is gone or no longer this server's. It is safe to repeat.
     pub async fn record(&self, server: i64, all: &[Finished]) -> Result<Vec<Option<i64>>> {
         let successes: Vec<&Finished> = all.iter().filter(|it| it.is_success()).collect();
-        let recorded = self.record_successes(server, &successes).await?;
+        let recorded = match successes[..] {
+            [] => HashSet::default(),
+            [one] => {
+                self.record_success(server, one).await?.then_some(one.seq).into_iter().collect()
+            }
+            _ => self.record_successes(server, &successes).await?,
+        };
         let rest: Vec<&Finished> = all.iter().filter(|it| !recorded.contains(&it.seq)).collect();
         let mut versions = self.record_any(server, &rest).await?.into_iter();
         let version = |it: &Finished| match recorded.contains(&it.seq) {
@@ -49,10 +54,25 @@ impl Store {
         Ok(all.iter().map(version).collect())
     }
 
+    async fn record_success(&self, server: i64, one: &Finished) -> Result<bool> {
+        let query = sqlx::query(
+            "SELECT hooklane.record_success($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        )
+        .bind(server)
+        .bind(one.endpoint)
+        .bind(one.judgement.version)
+        .bind(one.seq)
+        .bind(one.number)
+        .bind(&one.tried.event_id)
+        .bind(&one.tried.event_type)
+        .bind(&*one.tried.url)
+        .bind(one.tried.started_at)
+        .bind(one.tried.micros())
+        .bind(one.tried.status());
+        self.hot.value(query).await
+    }
+
     async fn record_successes(&self, server: i64, all: &[&Finished]) -> Result<HashSet<i64>> {
-        if all.is_empty() {
-            return Ok(HashSet::new());
-        }
         let query = sqlx::query(
             "SELECT ARRAY(SELECT hooklane.record_successes($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11))",
         )

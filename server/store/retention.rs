@@ -40,13 +40,14 @@ const ATTEMPTS: &str = "
 
 const EVENTS: &str = "
     WITH batch AS MATERIALIZED (
-        SELECT ctid, seq, sum(octet_length(data)) OVER (ORDER BY seq) < 67108864 AS fits
-        FROM (SELECT ctid, seq, data FROM hooklane.events WHERE seq > $1 AND seq < $2 ORDER BY seq LIMIT 5000) oldest
+        SELECT ctid, seq, fanout, sum(octet_length(data)) OVER (ORDER BY seq) < 67108864 AS fits
+        FROM (SELECT ctid, seq, fanout, data FROM hooklane.events
+              WHERE seq > $1 AND seq < $2 ORDER BY seq LIMIT 5000) oldest
     ), removed AS (
         DELETE FROM hooklane.events WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM hooklane.events WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM batch
-                WHERE fits AND (SELECT true FROM hooklane.deliveries WHERE event_seq = batch.seq LIMIT 1) IS NULL
+                WHERE fits AND (SELECT true FROM hooklane.deliveries_of(batch.seq, batch.fanout) LIMIT 1) IS NULL
             )) FOR UPDATE SKIP LOCKED))
     )
     SELECT max(seq) FROM batch WHERE fits";

@@ -18,18 +18,19 @@ CREATE PROCEDURE hooklane.accept(
     OUT verdicts smallint[],
     -- For a duplicate: how many endpoints the original went to.
     OUT earlier_counts integer[],
-    -- The queue counter before, and where the deliveries' numbers start.
+    -- The queue counter before, and the number after which this commit's start. Each event takes
+    -- one, stored or not, and is followed by its deliveries.
     OUT previous bigint, OUT base bigint,
     -- One entry a delivery. The version is NULL for a disabled endpoint.
     OUT queued_events integer[], OUT queued_endpoints bigint[], OUT queued_versions bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
+    -- An assignment, unlike PERFORM, starts no executor.
+    locked boolean := hooklane.lock_queue() IS NULL;
     removed bigint;
-    inbox_floor bigint := (SELECT m.inbox_floor FROM hooklane.meta m);
     inbox_waits boolean;
+    top bigint;
 BEGIN
-    PERFORM hooklane.lock_queue();
-
     IF cardinality(drained) > 0 THEN
         DELETE FROM hooklane.inbox WHERE num = ANY (drained);
         GET DIAGNOSTICS removed = ROW_COUNT;
@@ -38,7 +39,7 @@ BEGIN
         END IF;
     END IF;
 
-    inbox_waits := EXISTS (SELECT FROM hooklane.inbox WHERE num > inbox_floor);
+    inbox_waits := EXISTS (SELECT FROM hooklane.inbox WHERE num > (SELECT inbox_floor FROM hooklane.meta));
     IF inbox_waits OR true = ANY (chosen) THEN
         SELECT array_agg(CASE WHEN verdict < 2 AND worst >= 2 THEN 4 ELSE verdict END ORDER BY n),
                array_agg(earlier ORDER BY n)
@@ -46,10 +47,11 @@ BEGIN
         FROM (
             SELECT *, max(verdict) OVER (PARTITION BY request) AS worst
             FROM (
-                SELECT i.n, i.request, coalesce(old.earlier, 0) AS earlier,
+                SELECT i.n, i.request, coalesce(old.fanout, 0) AS earlier,
                        CASE WHEN inbox_waits AND NOT i.patient
                                  AND (SELECT true FROM hooklane.inbox b
-                                      WHERE b.owner = i.owner AND b.num > inbox_floor LIMIT 1) THEN 3
+                                      WHERE b.owner = i.owner AND b.num > (SELECT inbox_floor FROM hooklane.meta)
+                                      LIMIT 1) THEN 3
                             WHEN old.same THEN 1
                             WHEN NOT old.same THEN 2
                             ELSE 0 END AS verdict
@@ -58,8 +60,7 @@ BEGIN
                 LEFT JOIN LATERAL (
                     -- `|| ''` keeps the planner off the index by owner.
                     SELECT (e.type, e.subject, e.ordering_key, e.data) = (i.type, i.subject, i.key, i.data) AS same,
-                           (SELECT count(*) FROM hooklane.deliveries d
-                            WHERE d.event_seq = e.seq AND NOT d.replay) AS earlier
+                           e.fanout
                     FROM hooklane.events e
                     WHERE i.chosen AND e.id = i.id AND e.owner || '' = i.owner LIMIT 1
                 ) old ON true
@@ -74,12 +75,13 @@ BEGIN
     END IF;
 
     previous := nextval('hooklane.queue_counter') - 1;
-    base := greatest(previous + 1, hooklane.now_seq()) + cardinality(ids);
+    base := greatest(previous + 1, hooklane.now_seq());
 
     -- Patterns are matched once for each owner and type, since an owner can have thousands of
     -- endpoints. Unnesting in the select list copies nothing to a tuplestore.
     WITH fan AS MATERIALIZED (
-        SELECT *, row_number() OVER (ORDER BY n) AS k FROM (
+        SELECT *, base + n + row_number() OVER by_event AS seq, base + n + rank() OVER by_event - 1 AS event_seq
+        FROM (
             SELECT unnest(i.ns) AS n, unnest(i.ordering_keys) AS key, unnest(i.sizes) AS size, i.owner, e.num, e.version
             FROM (
                 SELECT owner, type, array_agg(n) AS ns, array_agg(key) AS ordering_keys,
@@ -98,9 +100,10 @@ BEGIN
             ) e
             LIMIT most_deliveries + 1
         ) bounded
+        WINDOW by_event AS (ORDER BY n)
     ), queued AS (
         INSERT INTO hooklane.deliveries (endpoint, seq, event_seq, size, owner, ordering_key)
-        SELECT num, base + k, base - cardinality(ids) + n, size, owner, key FROM fan
+        SELECT num, seq, event_seq, size, owner, key FROM fan
         WHERE (SELECT count(*) FROM fan) <= most_deliveries
     )
     SELECT coalesce(array_agg(n), '{}'), coalesce(array_agg(num), '{}'), coalesce(array_agg(version), '{}')
@@ -110,15 +113,18 @@ BEGIN
         RAISE 'too many deliveries' USING ERRCODE = 'HL001';
     END IF;
 
-    INSERT INTO hooklane.events (seq, time, owner, id, type, subject, source, ordering_key, traceparent, data)
-    SELECT base - cardinality(ids) + n, time, owner, id, type, subject, source, key, traceparent, data
+    -- `width_bucket` counts the deliveries of the events up to the one given.
+    INSERT INTO hooklane.events (seq, fanout, time, owner, id, type, subject, source, ordering_key, traceparent, data)
+    SELECT base + n + width_bucket(n - 1, queued), width_bucket(n, queued) - width_bucket(n - 1, queued),
+           time, owner, id, type, subject, source, key, traceparent, data
     FROM (
         SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict, unnest(times) AS time,
                unnest(owners) AS owner, unnest(ids) AS id, unnest(types) AS type, unnest(subjects) AS subject,
-               unnest(sources) AS source, unnest(keys) AS key, unnest(traceparents) AS traceparent, unnest(datas) AS data
+               unnest(sources) AS source, unnest(keys) AS key, unnest(traceparents) AS traceparent, unnest(datas) AS data,
+               (SELECT queued_events[:]) AS queued
     ) i
     WHERE verdict = 0;
 
-    PERFORM setval('hooklane.queue_counter', base + cardinality(queued_events));
+    top := setval('hooklane.queue_counter', base + cardinality(ids) + cardinality(queued_events));
     COMMIT;
 END $$;

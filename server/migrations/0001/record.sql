@@ -2,11 +2,19 @@
 CREATE FUNCTION hooklane.may_send(server bigint, shards bigint, endpoint bigint, held_by bigint) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN coalesce(held_by = server, hooklane.in_shards(endpoint, shards), false);
 
--- Commits the outcomes that are nearly all there are: successes of healthy endpoints that have not
--- changed. Returns the deliveries that were such, and leaves the rest to `record`.
+-- The endpoint, if it is healthy, still at this version and this server's to send to. The planner
+-- inlines a function that returns a set.
+CREATE FUNCTION hooklane.if_untroubled(server bigint, endpoint bigint, at_version bigint) RETURNS SETOF bigint
+LANGUAGE sql STABLE AS $$
+    SELECT num FROM hooklane.endpoints
+    WHERE num = endpoint AND version + 0 = at_version AND last_error = ''
+      AND hooklane.may_send(server, (SELECT shards FROM hooklane.servers WHERE id = server), num, held_by)
+$$;
+
+-- Commits the outcomes that are nearly all there are: successes of untroubled endpoints. Returns the
+-- deliveries that were such, and leaves the rest to `record`.
 --
--- One endpoint in strict order waits for this once an event, and most of that wait is the statement's
--- start-up. So it is kept small, and unnests in the select list, which needs no tuplestore.
+-- Unnesting in the select list needs no tuplestore.
 CREATE FUNCTION hooklane.record_successes(
     server bigint, endpoints bigint[], versions bigint[], seqs bigint[], numbers integer[],
     event_ids text[], event_types text[], urls text[], starts timestamptz[], durations bigint[], statuses smallint[]
@@ -25,10 +33,7 @@ BEGIN
                    unnest(event_ids) AS event_id, unnest(event_types) AS event_type, unnest(urls) AS url,
                    unnest(starts) AS started_at, unnest(durations) AS duration_us, unnest(statuses) AS status
         ) o
-        WHERE d.endpoint = (
-                  SELECT num FROM hooklane.endpoints
-                  WHERE num = o.endpoint AND version + 0 = o.version AND last_error = ''
-                    AND hooklane.may_send(server, (SELECT shards FROM hooklane.servers WHERE id = server), num, held_by))
+        WHERE d.endpoint = (SELECT * FROM hooklane.if_untroubled(server, o.endpoint, o.version))
           AND d.state = 1 AND d.seq = o.seq
         RETURNING o.*, d.owner
     )
@@ -36,6 +41,30 @@ BEGIN
                                    success, finishes, owner, event_id, event_type, url, error, response)
     SELECT log_seq, endpoint, seq, started_at, duration_us, number, status, true, true, owner, event_id, event_type, url, '', ''
     FROM delivered RETURNING delivery;
+END $$;
+
+-- The same for a single success. An endpoint in strict order waits for this once an event, and arrays
+-- would make it half as long again.
+CREATE FUNCTION hooklane.record_success(
+    server bigint, endpoint_num bigint, version bigint, delivery bigint, number integer,
+    event_id text, event_type text, url text, started_at timestamptz, duration_us bigint, status smallint
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    locked boolean := hooklane.lock_log() IS NULL;
+    log_seq bigint := hooklane.draw('hooklane.log_counter', 1) + 1;
+    its_owner text;
+BEGIN
+    UPDATE hooklane.deliveries
+    SET state = 2, attempt_count = number, finished_seq = log_seq, next_attempt_at = NULL
+    WHERE endpoint = (SELECT * FROM hooklane.if_untroubled(server, endpoint_num, version)) AND state = 1 AND seq = delivery
+    RETURNING owner INTO its_owner;
+    IF FOUND THEN
+        INSERT INTO hooklane.attempts (seq, endpoint, delivery, started_at, duration_us, number, status,
+                                       success, finishes, owner, event_id, event_type, url, error, response)
+        VALUES (log_seq, endpoint_num, delivery, started_at, duration_us, number, status,
+                true, true, its_owner, event_id, event_type, url, '', '');
+    END IF;
+    RETURN FOUND;
 END $$;
 
 -- Applies one outcome to its endpoint's health, raises the alerts, and returns the version.

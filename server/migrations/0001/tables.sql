@@ -98,6 +98,8 @@ RETURN array_remove(regexp_split_to_array(
 CREATE TABLE hooklane.events (
     seq bigint PRIMARY KEY,
     time timestamptz NOT NULL,
+    -- How many endpoints it went to. Their deliveries have the numbers that follow `seq`.
+    fanout integer NOT NULL,
     owner text COLLATE "C" NOT NULL,
     id text COLLATE "C" NOT NULL,
     type text COLLATE "C" NOT NULL,
@@ -108,7 +110,7 @@ CREATE TABLE hooklane.events (
     -- Not jsonb, which reorders keys, rewrites numbers and refuses \u0000.
     data bytea NOT NULL,
     UNIQUE (id, owner)
-) WITH (autovacuum_vacuum_scale_factor = 0.05);
+) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
 CREATE INDEX ON hooklane.events (owner, seq);
 CREATE INDEX ON hooklane.events (type, seq);
 CREATE INDEX ON hooklane.events (subject, seq) WHERE subject <> '';
@@ -147,14 +149,22 @@ CREATE TABLE hooklane.deliveries (
     owner text COLLATE "C" NOT NULL,
     ordering_key text COLLATE "C" NOT NULL,
     PRIMARY KEY (endpoint, state, seq)
-) WITH (autovacuum_vacuum_scale_factor = 0.05);
+) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
 -- For queries across endpoints. The `+ 0` hides it from a lane's queries: with one busy endpoint in
 -- its statistics the planner would prefer it, and then wade through that backlog for every other.
 CREATE INDEX ON hooklane.deliveries ((state + 0), seq);
-CREATE INDEX ON hooklane.deliveries (event_seq);
 CREATE INDEX ON hooklane.deliveries (ordering_key, endpoint, seq) WHERE state = 1 AND ordering_key <> '';
 CREATE INDEX ON hooklane.deliveries (endpoint, next_attempt_at) WHERE state = 1 AND failures > 0;
 CREATE INDEX ON hooklane.deliveries (event_seq, endpoint, seq) WHERE replay;
+
+-- An event's deliveries. Those that it began with need no index by event, which every outcome would
+-- have to write.
+CREATE FUNCTION hooklane.deliveries_of(event bigint, fanout integer) RETURNS SETOF hooklane.deliveries
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq > event AND seq <= event + fanout
+    UNION ALL
+    SELECT * FROM hooklane.deliveries WHERE replay AND event_seq = event
+$$;
 
 CREATE TABLE hooklane.attempts (
     seq bigint PRIMARY KEY,
@@ -175,7 +185,7 @@ CREATE TABLE hooklane.attempts (
     url text NOT NULL,
     error text NOT NULL,
     response bytea NOT NULL
-) WITH (autovacuum_vacuum_scale_factor = 0.05);
+) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
 CREATE INDEX ON hooklane.attempts (endpoint, seq);
 CREATE INDEX ON hooklane.attempts (seq) WHERE NOT success;
 CREATE INDEX ON hooklane.attempts (endpoint, seq) WHERE NOT success;

@@ -51,19 +51,23 @@ END $$;
 CREATE FUNCTION hooklane.erase_alerts(about text, most integer) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     alerts bigint[];
+    queued bigint[];
     d record;
 BEGIN
     PERFORM hooklane.lock_queue(), hooklane.lock_log(), hooklane.lock_fold();
     alerts := ARRAY(
         SELECT seq FROM hooklane.events
         WHERE subject = about AND subject <> '' AND owner || '' = '_system' LIMIT most);
+    queued := ARRAY(
+        SELECT q.seq FROM hooklane.events e, hooklane.deliveries_of(e.seq, e.fanout) q WHERE e.seq = ANY (alerts));
     FOR d IN SELECT endpoint, array_agg(seq) AS seqs FROM hooklane.deliveries
-             WHERE event_seq = ANY (alerts) GROUP BY 1 LOOP
+             WHERE state + 0 = 1 AND seq = ANY (queued) GROUP BY 1 LOOP
         PERFORM hooklane.skip(d.endpoint, d.seqs);
     END LOOP;
     -- Only rows that have been summed up may go.
     PERFORM hooklane.fold();
-    FOR d IN DELETE FROM hooklane.deliveries WHERE event_seq = ANY (alerts) RETURNING seq, finished_seq LOOP
+    FOR d IN DELETE FROM hooklane.deliveries WHERE state + 0 = ANY ('{2,3,4}') AND seq = ANY (queued)
+             RETURNING seq, finished_seq LOOP
         DELETE FROM hooklane.attempts WHERE delivery = d.seq AND NOT success;
         DELETE FROM hooklane.attempts WHERE seq = d.finished_seq AND delivery = d.seq;
     END LOOP;
