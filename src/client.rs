@@ -51,6 +51,9 @@ pub enum ConnectError {
     /// The token cannot go in a header.
     #[error("the token holds characters that no token has")]
     Token,
+    /// The address has a scheme other than `http` and `https`.
+    #[error("the server's address must start with http:// or https://, not {0}://")]
+    Scheme(String),
     /// The address is malformed, or the server cannot be reached.
     #[error("cannot connect to {server}")]
     Transport {
@@ -75,8 +78,8 @@ impl Interceptor for Bearer {
 impl Client {
     /// Connects to `http://HOST:PORT`, `https://HOST:PORT` or a bare `HOST:PORT`, which means http.
     pub async fn connect(server: &str, token: &str) -> Result<Self, ConnectError> {
-        let channel = async { endpoint(server, &ConnectOptions::default())?.connect().await };
-        Self::over(server, channel.await, token)
+        let channel = endpoint(server, &ConnectOptions::default())?.connect().await;
+        Self::over(channel.map_err(unreachable(server))?, token)
     }
 
     /// As [`connect`](Self::connect), but the first call makes the connection. Needs a runtime.
@@ -85,16 +88,10 @@ impl Client {
         token: &str,
         options: &ConnectOptions,
     ) -> Result<Self, ConnectError> {
-        Self::over(server, endpoint(server, options).map(|it| it.connect_lazy()), token)
+        Self::over(endpoint(server, options)?.connect_lazy(), token)
     }
 
-    fn over(
-        server: &str,
-        channel: Result<Channel, tonic::transport::Error>,
-        token: &str,
-    ) -> Result<Self, ConnectError> {
-        let channel =
-            channel.map_err(|source| ConnectError::Transport { server: server.into(), source })?;
+    fn over(channel: Channel, token: &str) -> Result<Self, ConnectError> {
         let mut bearer: AsciiMetadataValue =
             format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
         bearer.set_sensitive(true);
@@ -226,18 +223,25 @@ where
     }
 }
 
-fn endpoint(server: &str, options: &ConnectOptions) -> Result<Endpoint, tonic::transport::Error> {
-    let server = server.trim();
-    let scheme = if server.contains("://") { "" } else { "http://" };
-    let endpoint = Endpoint::from_shared(format!("{scheme}{server}"))?
+fn endpoint(server: &str, options: &ConnectOptions) -> Result<Endpoint, ConnectError> {
+    let (scheme, rest) = server.trim().split_once("://").unwrap_or(("http", server.trim()));
+    let tls = match (&*scheme.to_ascii_lowercase(), &options.ca_pem) {
+        ("http", _) => None,
+        ("https", Some(pem)) => {
+            Some(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)))
+        }
+        ("https", None) => Some(ClientTlsConfig::new().with_native_roots()),
+        // tonic would dial it without TLS, and send the token in the clear.
+        _ => return Err(ConnectError::Scheme(scheme.into())),
+    };
+    let endpoint = Endpoint::from_shared(format!("{scheme}://{rest}"))
+        .map_err(unreachable(server))?
         .connect_timeout(Duration::from_secs(5))
         .http2_keep_alive_interval(Duration::from_secs(5))
         .keep_alive_timeout(Duration::from_secs(10));
-    if endpoint.uri().scheme_str() != Some("https") {
-        return Ok(endpoint);
-    }
-    endpoint.tls_config(match &options.ca_pem {
-        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-        None => ClientTlsConfig::new().with_native_roots(),
-    })
+    tls.into_iter().try_fold(endpoint, Endpoint::tls_config).map_err(unreachable(server))
+}
+
+fn unreachable(server: &str) -> impl FnOnce(tonic::transport::Error) -> ConnectError {
+    move |source| ConnectError::Transport { server: server.into(), source }
 }

@@ -147,3 +147,11 @@ async fn the_sender_signs_each_try_and_reports_it() {
         );
     }
 }
+
+#[tokio::test]
+async fn the_client_refuses_a_scheme_that_would_send_its_token_in_the_clear() {
+    for server in ["grpcs://localhost:1", "htps://localhost:1"] {
+        let error = hooklane::Client::connect(server, TOKEN).await.unwrap_err();
+        assert!(matches!(error, hooklane::ConnectError::Scheme(_)), "{error}");
+    }
+}
