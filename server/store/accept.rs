@@ -16,11 +16,25 @@ pub struct NewEvent {
     pub chosen: bool,
 }
 
+impl NewEvent {
+    /// Its owner and id, if another event may have them too.
+    pub fn chosen_id(&self) -> Option<(String, String)> {
+        self.chosen.then(|| (self.event.owner.clone(), self.event.id.clone()))
+    }
+}
+
 /// Events that are stored all or none. No two share owner and id.
 pub struct Request {
     pub events: Vec<NewEvent>,
     /// What was in the inbox when the request arrived has been drained.
     pub patient: bool,
+}
+
+impl Request {
+    /// About what its events take in memory.
+    pub fn bytes(&self) -> usize {
+        self.events.iter().map(|new| new.event.data.len() + size_of::<Event>()).sum()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -67,11 +81,8 @@ struct Accepted {
 /// For each event, the index of the first with its owner and id.
 pub fn firsts(events: &[NewEvent]) -> Vec<usize> {
     let mut seen = HashMap::new();
-    let first = |(index, new): (usize, &'_ NewEvent)| match new.chosen {
-        true => *seen.entry((new.event.owner.clone(), new.event.id.clone())).or_insert(index),
-        false => index,
-    };
-    events.iter().enumerate().map(first).collect()
+    let ids = events.iter().map(NewEvent::chosen_id).enumerate();
+    ids.map(|(index, id)| id.map_or(index, |id| *seen.entry(id).or_insert(index))).collect()
 }
 
 impl Store {

@@ -9,14 +9,17 @@ use std::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use sqlx::{
     Connection, Decode, FromRow, PgConnection, Postgres, Row, Type,
     postgres::{PgArguments, PgConnectOptions, PgRow},
 };
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
 
 use super::{Result, StoreError};
 
@@ -24,8 +27,9 @@ const DEADLINE: Duration = Duration::from_secs(7);
 /// Postgres keeps a plan until the next ANALYZE, however much its tables have grown.
 const PLAN_LIFE: Duration = Duration::from_secs(2);
 
-/// The database may be the application's, with any defaults, which may also change later. Every query here is meant to walk an
-/// index, whatever the statistics say, and to see what was committed before it took its lock.
+/// The database may be the application's, with any defaults, which may also change later. Every
+/// query here is meant to walk an index, whatever the statistics say, and to see what was committed
+/// before it took its lock.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false);
     SET default_transaction_isolation = 'read committed';
@@ -42,7 +46,7 @@ const SESSION: &str = "
     SET enable_memoize = off;
 ";
 
-pub type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
+pub type Query = sqlx::query::Query<'static, Postgres, PgArguments>;
 
 #[derive(Clone, Copy)]
 pub enum Planning {
@@ -53,9 +57,16 @@ pub enum Planning {
 }
 
 pub struct Connections {
+    pool: Arc<Pool>,
+    permits: Arc<Semaphore>,
+    /// A statement runs to its end even if its caller leaves. Postgres does not notice a closed
+    /// socket while it works or waits, so clients that give up early would pile up its sessions.
+    outlives_callers: bool,
+}
+
+struct Pool {
     options: PgConnectOptions,
     planning: Planning,
-    permits: Semaphore,
     idle: Mutex<Vec<Pooled>>,
     /// Rises when a connection breaks. Those made before have most likely broken with it.
     generation: Arc<AtomicU64>,
@@ -68,32 +79,68 @@ struct Pooled {
 }
 
 impl Connections {
+    /// For the server's own tasks.
     pub fn new(options: PgConnectOptions, size: usize, planning: Planning) -> Self {
-        let permits = Semaphore::new(size);
-        Self { options, planning, permits, idle: Mutex::default(), generation: Arc::default() }
+        let pool = Pool { options, planning, idle: Mutex::default(), generation: Arc::default() };
+        Self { pool: pool.into(), permits: Semaphore::new(size).into(), outlives_callers: false }
     }
 
-    /// More connections to the same database, which those here cannot use up.
+    /// More connections to the same database, for work that clients can start and give up.
     pub fn sibling(&self, size: usize, planning: Planning) -> Self {
-        Self {
-            generation: self.generation.clone(),
-            ..Self::new(self.options.clone(), size, planning)
-        }
+        let (options, generation) = (self.pool.options.clone(), self.pool.generation.clone());
+        let pool = Pool { options, planning, idle: Mutex::default(), generation };
+        Self { pool: pool.into(), permits: Semaphore::new(size).into(), outlives_callers: true }
     }
 
     /// It changes when a connection has broken, as all do in a crash or a failover.
     pub fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Relaxed)
+        self.pool.generation.load(Ordering::Relaxed)
     }
 
-    pub async fn rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        let late = || StoreError::Unavailable(format!("no answer in {} s", DEADLINE.as_secs()));
-        let deadline = tokio::time::Instant::now() + DEADLINE;
-        let _permit =
-            tokio::time::timeout_at(deadline, self.permits.acquire()).await.map_err(|_| late())?;
-        let generation = self.generation();
+    pub async fn rows(&self, query: Query) -> Result<Vec<PgRow>> {
+        let deadline = Instant::now() + DEADLINE;
+        let permit =
+            timeout_at(deadline, self.permits.clone().acquire_owned()).await.map_err(late)?;
+        let pool = self.pool.clone();
+        let statement = async move {
+            let _permit = permit;
+            pool.fetch(query, deadline).await
+        };
+        match self.outlives_callers {
+            true => tokio::spawn(statement).await.map_err(unavailable)?,
+            false => statement.await,
+        }
+    }
 
-        let result = tokio::time::timeout_at(deadline, async {
+    pub async fn run(&self, query: Query) -> Result<()> {
+        self.rows(query).await.map(drop)
+    }
+
+    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<Vec<T>> {
+        self.rows(query).await?.into_iter().map(|row| Ok(T::from_row(&row)?)).collect()
+    }
+
+    pub async fn optional<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<Option<T>> {
+        Ok(self.all(query).await?.pop())
+    }
+
+    pub async fn one<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query) -> Result<T> {
+        self.optional(query).await?.ok_or_else(|| sqlx::Error::RowNotFound.into())
+    }
+
+    /// The first column of the only row.
+    pub async fn value<T>(&self, query: Query) -> Result<T>
+    where
+        T: for<'r> Decode<'r, Postgres> + Type<Postgres>,
+    {
+        Ok(self.rows(query).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
+    }
+}
+
+impl Pool {
+    async fn fetch(&self, query: Query, deadline: Instant) -> Result<Vec<PgRow>> {
+        let generation = self.generation.load(Ordering::Relaxed);
+        let result = timeout_at(deadline, async {
             let mut pooled = self.take(generation).await.map_err(unavailable)?;
             let result = query.fetch_all(&mut pooled.connection).await.map_err(StoreError::from);
             if !matches!(result, Err(StoreError::Unavailable(_))) {
@@ -101,38 +148,11 @@ impl Connections {
             }
             result
         });
-        let result = result.await.unwrap_or_else(|_| Err(late()));
+        let result = result.await.map_err(late).flatten();
         if matches!(result, Err(StoreError::Unavailable(_))) {
             self.generation.fetch_max(generation + 1, Ordering::Relaxed);
         }
         result
-    }
-
-    pub async fn run(&self, query: Query<'_>) -> Result<()> {
-        self.rows(query).await.map(drop)
-    }
-
-    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query<'_>) -> Result<Vec<T>> {
-        self.rows(query).await?.into_iter().map(|row| Ok(T::from_row(&row)?)).collect()
-    }
-
-    pub async fn optional<T: for<'r> FromRow<'r, PgRow>>(
-        &self,
-        query: Query<'_>,
-    ) -> Result<Option<T>> {
-        Ok(self.all(query).await?.pop())
-    }
-
-    pub async fn one<T: for<'r> FromRow<'r, PgRow>>(&self, query: Query<'_>) -> Result<T> {
-        self.optional(query).await?.ok_or_else(|| sqlx::Error::RowNotFound.into())
-    }
-
-    /// The first column of the only row.
-    pub async fn value<T>(&self, query: Query<'_>) -> Result<T>
-    where
-        T: for<'r> Decode<'r, Postgres> + Type<Postgres>,
-    {
-        Ok(self.rows(query).await?.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?)
     }
 
     /// Connecting is boxed, or its 3 KiB of state would be copied about with every statement.
@@ -166,7 +186,11 @@ impl Connections {
     }
 }
 
-fn unavailable(error: sqlx::Error) -> StoreError {
+fn late(_: tokio::time::error::Elapsed) -> StoreError {
+    StoreError::Unavailable(format!("no answer in {} s", DEADLINE.as_secs()))
+}
+
+fn unavailable(error: impl ToString) -> StoreError {
     StoreError::Unavailable(error.to_string())
 }
 

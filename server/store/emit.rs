@@ -6,7 +6,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{
     Result, Store, StoreError,
@@ -15,6 +15,9 @@ use super::{
 
 /// Requests beyond this many are refused.
 pub const QUEUED_REQUESTS: usize = 10_000;
+/// So are those beyond this much. The API lets in less, but a request stays here after its caller
+/// has given up, for as long as the commit before it takes.
+pub const QUEUED_BYTES: usize = 96 << 20;
 const EVENTS_PER_COMMIT: usize = 2_000;
 const BYTES_PER_COMMIT: usize = 4 << 20;
 const DEADLINE: Duration = Duration::from_secs(9);
@@ -22,6 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(9);
 pub struct Submission {
     request: Request,
     reply: oneshot::Sender<Result<Answer>>,
+    _charge: OwnedSemaphorePermit,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +77,10 @@ impl Store {
                 patient,
             };
             let (reply, answer) = oneshot::channel();
-            let submission = Submission { request, reply };
+            let bytes = u32::try_from(request.bytes()).unwrap_or(u32::MAX);
+            let charge = self.queued_bytes.clone().try_acquire_many_owned(bytes);
+            let submission =
+                Submission { request, reply, _charge: charge.map_err(|_| EmitError::Overloaded)? };
             self.submissions.try_send(submission).map_err(|_| EmitError::Overloaded)?;
             match answer.await.map_err(|_| EmitError::Overloaded)? {
                 Ok(Answer::Stored(receipts)) => return Ok(receipts),
@@ -145,18 +152,16 @@ fn next_batch(waiting: &mut Vec<Submission>) -> Vec<Submission> {
     let (mut events, mut bytes, mut ids) = (0, 0, HashSet::new());
     let fits = |submission: &mut Submission| {
         let new = &submission.request.events;
-        let id = |new: &NewEvent| (new.event.owner.clone(), new.event.id.clone());
-        let chosen = new.iter().filter(|new| new.chosen).map(id);
         if events >= EVENTS_PER_COMMIT || bytes >= BYTES_PER_COMMIT {
             return false;
         }
-        let chosen: Vec<_> = chosen.collect();
+        let chosen: Vec<_> = new.iter().filter_map(NewEvent::chosen_id).collect();
         if chosen.iter().any(|id| ids.contains(id)) {
             return false;
         }
         ids.extend(chosen);
         events += new.len();
-        bytes += new.iter().map(|new| new.event.data.len()).sum::<usize>();
+        bytes += submission.request.bytes();
         true
     };
     waiting.extract_if(.., fits).collect()

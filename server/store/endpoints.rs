@@ -135,15 +135,14 @@ impl Store {
         // `$4` is known when this is planned, so each CASE folds to a column or a constant.
         let query = sqlx::query(with_status!(
             "($1 = '' OR owner = $1)
-             AND ($2 = '' OR strpos(lower(id || ' ' || owner || ' ' || description || ' '
-                                          || CASE WHEN $3 THEN url ELSE split_part(url, '/', 3) END),
-                                    lower($2 COLLATE \"C\")) > 0)
+             AND strpos(haystack, $2) > 0
+             AND ($3 OR strpos(lower(id || ' ' || owner || ' ' || description || ' ' || split_part(url, '/', 3)), $2) > 0)
              AND CASE WHEN $4 THEN (trouble, num) > ($5, $6) ELSE num > $6 END
              ORDER BY CASE WHEN $4 THEN trouble END, num LIMIT $7",
             "ORDER BY CASE WHEN $4 THEN e.trouble END, e.num"
         ))
         .bind(filter.owner)
-        .bind(filter.query)
+        .bind(filter.query.to_ascii_lowercase())
         .bind(filter.query_paths)
         .bind(filter.trouble_first)
         .bind(after.0)
@@ -240,7 +239,7 @@ impl Store {
     }
 
     /// Binds `$1` to `$8`.
-    fn bind_config<'a>(&self, query: Query<'a>, config: &Config) -> Result<Query<'a>> {
+    fn bind_config(&self, query: Query, config: &Config) -> Result<Query> {
         Ok(query
             .bind(&config.id)
             .bind(&config.url)

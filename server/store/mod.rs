@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use sqlx::postgres::PgConnectOptions;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use self::connections::{Connections, Planning};
 pub use self::{
@@ -76,6 +76,7 @@ pub struct Store {
     /// The source of events that name none.
     source: String,
     submissions: mpsc::Sender<emit::Submission>,
+    queued_bytes: Arc<Semaphore>,
     drains: mpsc::Sender<inbox::Waiter>,
     /// When it is full a commit is not announced, and the next poll finds it.
     commits: mpsc::Sender<Committed>,
@@ -96,8 +97,19 @@ impl Store {
         let (drains, waiters) = mpsc::channel(emit::QUEUED_REQUESTS);
         let (commits, committed) = mpsc::channel(4);
 
-        let store =
-            Arc::new(Self { hot, api, upkeep, auth, keys, source, submissions, drains, commits });
+        let queued_bytes = Arc::new(Semaphore::new(emit::QUEUED_BYTES));
+        let store = Arc::new(Self {
+            hot,
+            api,
+            upkeep,
+            auth,
+            keys,
+            source,
+            submissions,
+            queued_bytes,
+            drains,
+            commits,
+        });
         tokio::spawn(store.clone().accept_submissions(submitted));
         tokio::spawn(store.clone().drain_on_request(waiters));
         (store, committed)

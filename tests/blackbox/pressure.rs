@@ -1,8 +1,15 @@
 //! What stays bounded under pressure. The benchmarks measure how well.
 
-use futures_util::future::join_all;
+use std::time::Duration;
+
+use futures_util::future::{join_all, select_all};
+use tokio::time::timeout;
 
 use crate::support::*;
+
+fn large_event() -> v1::Event {
+    v1::Event { data_json: format!("\"{}\"", "x".repeat(1_000_000)), ..event("large") }
+}
 
 #[tokio::test]
 async fn one_owner_or_one_wide_endpoint_cannot_take_every_outgoing_connection() {
@@ -68,10 +75,7 @@ async fn a_flood_of_emits_is_refused_and_what_was_accepted_is_stored() {
     let mut blocker = server.database.connect().await;
     execute(&mut blocker, "BEGIN; SELECT hooklane.lock_queue()").await;
 
-    let (large, refused) = (
-        v1::Event { data_json: format!("\"{}\"", "x".repeat(1_000_000)), ..event("large") },
-        Gate::default(),
-    );
+    let (large, refused) = (large_event(), Gate::default());
     let emit = async |_| {
         Api::new(&server.process.url, TOKEN)
             .try_emit(large.clone())
@@ -91,4 +95,37 @@ async fn a_flood_of_emits_is_refused_and_what_was_accepted_is_stored() {
         accepted.len() as i64
     );
     server.emit_one(large).await;
+}
+
+#[tokio::test]
+async fn emits_that_were_given_up_count_until_they_have_left_memory() {
+    let server = Server::start().await;
+    let mut blocker = server.database.connect().await;
+    execute(&mut blocker, "BEGIN; SELECT hooklane.lock_queue()").await;
+
+    // Each wave is given up at its first refusal, which in the first wave is the API's own.
+    until("the store to refuse", async || {
+        let emit = |_| Box::pin(server.try_emit(large_event()));
+        select_all((0..70).map(emit)).await.0.unwrap_err().message().contains("emits are waiting")
+    })
+    .await;
+    execute(&mut blocker, "COMMIT").await;
+    until("room again", async || server.try_emit(large_event()).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn calls_that_are_given_up_pile_up_no_sessions_in_postgres() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let added = server.add_endpoint(&receiver).await;
+    let mut blocker = server.database.connect().await;
+    execute(&mut blocker, "BEGIN; SELECT hooklane.lock_queue()").await;
+
+    let waiting = async || server.database.waiting_in("set_enabled").await;
+    let disable_often = || join_all((0..8).map(|_| server.disable(&added.id)));
+    tokio::select! {
+        _ = disable_often() => panic!("the lock held nothing up"),
+        () = until("every connection to wait", async || waiting().await == 4) => {}
+    }
+    assert!(timeout(Duration::from_millis(300), disable_often()).await.is_err());
+    assert_eq!(waiting().await, 4);
 }

@@ -53,6 +53,8 @@ CREATE TABLE hooklane.endpoints (
              WHEN disabled_reason > 1 OR failing OR consecutive_failures > 0 THEN 0
              ELSE 2 END
     ) STORED,
+    -- All that a search can match, kept so that a search need not put it together for every row.
+    haystack text COLLATE "C" GENERATED ALWAYS AS (lower(id || ' ' || owner || ' ' || description || ' ' || url)) STORED,
     id text COLLATE "C" NOT NULL UNIQUE,
     owner text COLLATE "C" NOT NULL,
     event_types text[] COLLATE "C" NOT NULL,

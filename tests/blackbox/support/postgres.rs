@@ -153,10 +153,14 @@ impl Database {
         sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut self.connect().await).await.unwrap()
     }
 
-    /// Whether a call of one of Hooklane's functions waits for a lock.
-    pub async fn waits_in(&self, function: &str) -> bool {
+    /// How many calls of one of Hooklane's functions wait for a lock.
+    pub async fn waiting_in(&self, function: &str) -> i64 {
         let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        self.count(&format!("{waiting} AND query LIKE '%hooklane.{function}%'")).await > 0
+        self.count(&format!("{waiting} AND query LIKE '%hooklane.{function}%'")).await
+    }
+
+    pub async fn waits_in(&self, function: &str) -> bool {
+        self.waiting_in(function).await > 0
     }
 
     /// Runs one of Postgres's client programs on this database, and returns what it prints.
