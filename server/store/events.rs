@@ -73,7 +73,7 @@ const BY_QUERY: &str = listing!(
              SELECT seq FROM (
                  SELECT seq, owner, id, type, subject FROM hooklane.events WHERE seq < $7 ORDER BY seq DESC LIMIT 5000
              ) newest
-             WHERE ($1 = '' OR owner = $1) AND ($3 = '' OR type = $3)
+             WHERE ($1 = '' OR owner = $1) AND ($2 = '' OR id = $2) AND ($3 = '' OR type = $3) AND ($4 = '' OR subject = $4)
                AND (starts_with(id, $5) OR lower(subject || ' ' || type) LIKE ALL ($9)) LIMIT $8
          )
          SELECT seq FROM near

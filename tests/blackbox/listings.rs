@@ -169,6 +169,12 @@ async fn an_old_event_is_found_behind_many_others() {
             "{request:?}"
         );
     }
+    let among_matches = v1::ListEventsRequest {
+        query: "user".into(),
+        subject: "users/10000".into(),
+        ..base.clone()
+    };
+    assert_eq!(server.events(among_matches).await.len(), 1);
     assert_eq!(server.events(v1::ListEventsRequest { query: "%".into(), ..base }).await, []);
 }
 
