@@ -9,7 +9,8 @@ build:
 	cargo build --locked
 
 run: build
-	$(WITH_POSTGRES) cargo run --locked --quiet --bin hooklane-server -- --dev $(ARGS)
+	scripts/postgres-bin >/dev/null
+	cargo run --locked --quiet --bin hooklane-server -- --dev $(ARGS)
 
 demo: build
 	scripts/with-server hooklane demo $(ARGS)

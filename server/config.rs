@@ -12,6 +12,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, builder::BoolishValueParser};
 use hooklane::presets::Preset;
 use http::HeaderValue;
 use ipnet::IpNet;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{
     ConnectOptions,
@@ -285,6 +286,15 @@ pub fn connect_options(url: &str) -> Result<PgConnectOptions> {
     let name = options.get_application_name().unwrap_or("hooklane").to_owned();
     // PgBouncer refuses start-up parameters that it does not know.
     Ok(options.application_name(&name).extra_float_digits(None).disable_statement_logging())
+}
+
+/// The PEM file that a flag names.
+pub fn read_certificates(flag: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read {flag} {}", path.display()))?;
+    ensure!(!certificates.is_empty(), "{flag} {} holds no PEM certificate", path.display());
+    Ok(certificates)
 }
 
 fn needed(flag: &str) -> anyhow::Error {

@@ -11,7 +11,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use crate::api::Service;
+use crate::{api::Service, config::read_certificates};
 
 /// For a client to say something, and for the calls under way to end at shutdown.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -129,9 +129,7 @@ where
 }
 
 fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_file_iter(chain)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read --tls-cert {}", chain.display()))?;
+    let chain = read_certificates("--tls-cert", chain)?;
     let key = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read --tls-key {}", key.display()))?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hooklane::local::LocalServer;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
@@ -28,6 +28,8 @@ use crate::{
     upkeep,
 };
 
+const ABORTED: &str = "stopped at once; the requests that were in flight will be repeated";
+
 /// What can be set up, and so can fail, before any database is started.
 struct Parts {
     cli: Cli,
@@ -45,13 +47,15 @@ pub async fn serve(cli: Cli) -> Result<()> {
          or --plaintext if something else encrypts",
         cli.listen
     );
-    let (stop, descriptors, sending) = (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
+    let ([stop, abort], descriptors, sending) =
+        (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
     let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
     let sender = Arc::new(Sender::new(
         sending.policy(),
         sending.timeout,
         sending.ca_file.as_deref(),
         proxy,
+        descriptors / 8,
     )?);
     let tls = cli.tls_cert.as_deref().zip(cli.tls_key.as_deref());
     let listener = Listener::bind(cli.listen, tls, descriptors / 4)?;
@@ -65,7 +69,7 @@ pub async fn serve(cli: Cli) -> Result<()> {
             !database.ephemeral,
             "--ephemeral makes its own database; give it or --database-url, not both"
         );
-        return run(parts, options, None).await;
+        return abort.run_until_cancelled(run(parts, options, None)).await.context(ABORTED)?;
     }
     let folder = if database.ephemeral {
         DataDir::temporary()?
@@ -75,10 +79,10 @@ pub async fn serve(cli: Cli) -> Result<()> {
     let postgres = Postgres::start(folder.path(), database.postgres_bin.as_deref()).await?;
     let result = async {
         run(parts, config::connect_options(postgres.url())?, Some((&folder, postgres.url()))).await
-    }
-    .await;
+    };
+    let result = abort.run_until_cancelled(result).await;
     postgres.stop().await;
-    result
+    result.context(ABORTED)?
 }
 
 async fn run(
@@ -183,27 +187,27 @@ fn reachable(url: &str, listen: SocketAddr) -> String {
     }
 }
 
-/// The first signal stops the server in good order, and a second ends it at once.
-fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
+/// The first token is cancelled by a signal, and the second by a Ctrl-C after that.
+fn stop_on_signal() -> Result<[CancellationToken; 2]> {
+    let tokens = [CancellationToken::new(), CancellationToken::new()];
     let [mut terminate, mut interrupt, mut hangup] = [
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
         signal(SignalKind::hangup())?,
     ];
-    let stopping = stop.clone();
+    let [stop, abort] = tokens.clone();
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, _ = hangup.recv() => {} }
-        stopping.cancel();
+        stop.cancel();
         tracing::info!(
             "stopping once the requests in flight have ended; Ctrl-C again stops at once"
         );
         // A wrapper such as `cargo run` may pass on the Ctrl-C that the terminal has just sent.
         let _ = tokio::time::timeout(std::time::Duration::from_millis(200), interrupt.recv()).await;
         interrupt.recv().await;
-        std::process::exit(130);
+        abort.cancel();
     });
-    Ok(stop)
+    Ok(tokens)
 }
 
 /// Returns the limit that is in force.

@@ -44,7 +44,10 @@ pub fn find(named: Option<&Path>, cluster_version: Option<u32>) -> Result<PathBu
     match named {
         Some(folder) => bail!("{wanted} is not in --postgres-bin {}", folder.display()),
         None => {
-            bail!("{wanted} is not installed. Run `{}`, or give --database-url", install_command())
+            bail!(
+                "{wanted} is not installed. Run `{}`, or give --database-url",
+                install_command(cluster_version)
+            )
         }
     }
 }
@@ -65,15 +68,16 @@ fn version(folder: &Path) -> Option<u32> {
     text.split(|it: char| !it.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
 }
 
-fn install_command() -> &'static str {
+fn install_command(version: Option<u32>) -> String {
     let has = |program| {
         path_folders().chain(["/usr/bin".into()]).any(|folder| folder.join(program).is_file())
     };
+    let numbered = |mark| version.map(|version| format!("{mark}{version}")).unwrap_or_default();
     if has("apt-get") {
-        "sudo apt-get install postgresql"
+        format!("sudo apt-get install postgresql{}", numbered("-"))
     } else if has("dnf") {
-        "sudo dnf install postgresql-server"
+        format!("sudo dnf install postgresql{}-server", numbered(""))
     } else {
-        "brew install postgresql@17"
+        format!("brew install postgresql@{}", version.unwrap_or(17))
     }
 }

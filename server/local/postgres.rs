@@ -159,6 +159,8 @@ impl Cluster {
 
     /// After a crash, the old processes may take a moment to go, and Postgres refuses until then.
     async fn launch(&self) -> Result<Child> {
+        // The last log says why Postgres stopped.
+        let _ = fs::rename(&self.log, self.log.with_extension("log.old"));
         for _ in 0..if self.pid_file().is_empty() { 0 } else { 20 } {
             match self.launch_once().await {
                 Ok(child) => return Ok(child),

@@ -9,14 +9,16 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use chrono::Utc;
 use hooklane::send::{Connector, Failure, FailureKind, HttpClient, Request, Response, Url};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::time::Instant;
 
 pub use self::{
     destination::Destination,
     guard::{Guard, NOT_PUBLIC, Refusal, UNRESOLVED},
 };
-use crate::model::{address::AddressPolicy, attempt::Tried, event::Event, retry::Outcome};
+use crate::{
+    config::read_certificates,
+    model::{address::AddressPolicy, attempt::Tried, event::Event, retry::Outcome},
+};
 
 pub struct Sender {
     client: HttpClient,
@@ -41,15 +43,20 @@ impl Sender {
         timeout: Duration,
         ca_file: Option<&Path>,
         proxy: Option<&str>,
+        idle_connections: usize,
     ) -> anyhow::Result<Self> {
         let guard = Guard::new(policy);
-        let authorities = ca_file.map(read_authorities).transpose()?.unwrap_or_default();
+        let authorities = ca_file
+            .map(|path| read_certificates("--ca-file", path))
+            .transpose()?
+            .unwrap_or_default();
         // Behind a proxy a resolver would see only the proxy's name, which may well be private.
         let connector = match proxy {
             Some(proxy) => Connector::proxied(proxy, authorities).context("cannot use --proxy")?,
             None => Connector::direct(guard.clone(), authorities)?,
         };
-        Ok(Self { client: connector.into(), proxied: proxy.is_some(), guard, timeout })
+        let client = HttpClient::with(connector, idle_connections);
+        Ok(Self { client, proxied: proxy.is_some(), guard, timeout })
     }
 
     pub fn guard(&self) -> &Guard {
@@ -145,16 +152,4 @@ fn cause(response: &Response) -> String {
     let target = response.location.as_deref().and_then(|location| Url::parse(location).ok());
     let target = target.map(|url| format!(" to {}", url.origin().ascii_serialization()));
     format!("{}: the redirect{} is not followed", words.trim_end(), target.unwrap_or_default())
-}
-
-fn read_authorities(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let authorities: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .with_context(|| format!("cannot read --ca-file {}", path.display()))?;
-    anyhow::ensure!(
-        !authorities.is_empty(),
-        "--ca-file {} holds no PEM certificate",
-        path.display()
-    );
-    Ok(authorities)
 }

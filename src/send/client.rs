@@ -23,6 +23,7 @@ use crate::secret::BASE64;
 
 /// `Duration::MAX` would overflow the clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(365 * 24);
+const IDLE_CONNECTIONS: usize = 128;
 const SUCCESS_BODY_WAIT: Duration = Duration::from_millis(100);
 const FAILURE_BODY_WAIT: Duration = Duration::from_secs(1);
 
@@ -70,7 +71,12 @@ pub struct HttpClient {
 impl HttpClient {
     /// A client with the system's resolver and certificate authorities.
     pub fn new() -> Result<Self, Failure> {
-        Connector::direct(GaiResolver::new(), Vec::new()).map(Self::from)
+        Ok(Self::with(Connector::direct(GaiResolver::new(), Vec::new())?, IDLE_CONNECTIONS))
+    }
+
+    /// A client that keeps up to `idle_connections` open between requests, each for a few seconds.
+    pub fn with(connector: Connector, idle_connections: usize) -> Self {
+        Self { connector: Arc::new(connector), pool: Arc::new(Pool::new(idle_connections)) }
     }
 
     /// `timeout` bounds all of it, from the look-up to the response's body.
@@ -144,12 +150,6 @@ impl HttpClient {
                 .extend(proxy.authorization.clone().map(|it| (header::PROXY_AUTHORIZATION, it)));
         }
         http::Request::from_parts(head, body)
-    }
-}
-
-impl From<Connector> for HttpClient {
-    fn from(connector: Connector) -> Self {
-        Self { connector: Arc::new(connector), pool: Arc::default() }
     }
 }
 

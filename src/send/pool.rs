@@ -29,29 +29,50 @@ impl Connection {
         let (sender, io) = http1::handshake(stream).await?;
         Ok(Self { sender, task: AbortOnDropHandle::new(tokio::spawn(io)) })
     }
+
+    /// Without its sender the task ends by itself, and takes leave as TLS asks.
+    fn close_idle(self) {
+        self.task.detach();
+    }
 }
 
-/// It holds no more than the connections that were in use in the last few seconds.
-#[derive(Default)]
-pub struct Pool(Mutex<Idle>);
+/// When it is full, a connection is closed after its request.
+pub struct Pool {
+    capacity: usize,
+    idle: Mutex<Idle>,
+}
 
 #[derive(Default)]
 struct Idle {
     /// Each with the time at which it expires, the latest last.
     by_origin: HashMap<Arc<str>, Vec<(Connection, Instant)>>,
+    count: usize,
     sweeper: Option<AbortOnDropHandle<()>>,
 }
 
 impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, idle: Mutex::default() }
+    }
+
     pub fn take(&self, origin: &str) -> Option<Connection> {
-        let (now, mut idle) = (Instant::now(), self.idle());
-        let connections = idle.by_origin.get_mut(origin)?;
-        let unexpired = std::iter::from_fn(|| connections.pop_if(|(_, expires)| *expires > now));
-        unexpired.map(|(connection, _)| connection).find(|it| it.sender.is_ready())
+        let (now, Idle { by_origin, count, .. }) = (Instant::now(), &mut *self.idle());
+        let connections = by_origin.get_mut(origin)?;
+        while let Some((connection, _)) = connections.pop_if(|(_, expires)| *expires > now) {
+            *count -= 1;
+            if connection.sender.is_ready() {
+                return Some(connection);
+            }
+        }
+        None
     }
 
     pub fn put(self: &Arc<Self>, origin: &Arc<str>, connection: Connection) {
         let mut idle = self.idle();
+        if idle.count >= self.capacity {
+            return connection.close_idle();
+        }
+        idle.count += 1;
         let connections = idle.by_origin.entry(origin.clone()).or_default();
         connections.push((connection, Instant::now() + IDLE_TIMEOUT));
         if idle.sweeper.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
@@ -60,7 +81,7 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -72,11 +93,11 @@ async fn sweep(pool: Weak<Pool>) {
         let (now, mut idle) = (Instant::now(), pool.idle());
         idle.by_origin.retain(|_, connections| {
             let expired = connections.extract_if(.., |(_, expires)| *expires <= now);
-            // Without its sender the task ends by itself, and takes leave as TLS asks.
-            expired.for_each(|(connection, _)| drop(connection.task.detach()));
+            expired.for_each(|(connection, _)| connection.close_idle());
             !connections.is_empty()
         });
-        if idle.by_origin.is_empty() {
+        idle.count = idle.by_origin.values().map(Vec::len).sum();
+        if idle.count == 0 {
             idle.sweeper = None;
             return;
         }

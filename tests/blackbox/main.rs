@@ -4,6 +4,7 @@ mod alerts;
 mod bulk;
 mod cli;
 mod cluster;
+mod connections;
 mod console;
 mod emit;
 mod endpoints;

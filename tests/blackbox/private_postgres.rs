@@ -1,6 +1,10 @@
 //! A server with no database given.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use hooklane::local::LocalServer;
 use nix::sys::signal::Signal;
@@ -19,6 +23,10 @@ fn folder() -> TempDir {
 
 fn postgres_pid(data_dir: &Path) -> Option<u32> {
     fs::read_to_string(data_dir.join("postgres/postmaster.pid")).ok()?.lines().next()?.parse().ok()
+}
+
+fn data_dir_of(process: &Process) -> PathBuf {
+    process.banner.split("HOOKLANE_DATA_DIR=").nth(1).unwrap().split(' ').next().unwrap().into()
 }
 
 /// Ends the Postgres that a failing test would leave behind.
@@ -83,6 +91,8 @@ async fn it_keeps_its_data_and_secrets_through_kills() {
         postgres_pid(&data_dir) != Some(crashed) && api.try_get(&added.id).await.is_ok()
     })
     .await;
+    let old_log = fs::read_to_string(data_dir.join("postgres.log.old")).unwrap();
+    assert!(old_log.contains(&format!("[{crashed}]")), "{old_log}");
     api.enable(&added.id).await;
     let arrival = receiver.next().await;
     assert!(arrival.id() == "kept" && arrival.is_signed_with(&added.secret));
@@ -107,10 +117,7 @@ async fn an_ephemeral_server_runs_as_an_ordinary_user_and_leaves_nothing() {
     }
     let mut process =
         Process::spawn(server.args(FLAGS).arg("--ephemeral").env("TMPDIR", home.path())).await;
-    let data_dir = Path::new(
-        process.banner.split("HOOKLANE_DATA_DIR=").nth(1).unwrap().split(' ').next().unwrap(),
-    )
-    .to_owned();
+    let data_dir = data_dir_of(&process);
     let _reaper = Reaper(&data_dir);
 
     let shown = output_of(
@@ -119,6 +126,25 @@ async fn an_ephemeral_server_runs_as_an_ordinary_user_and_leaves_nothing() {
     .await;
     assert!(shown.contains("Both events arrived"));
     assert!(process.end(Signal::SIGTERM).await.success() && !data_dir.exists());
+}
+
+#[tokio::test]
+async fn a_second_ctrl_c_waits_for_no_request_and_leaves_nothing() {
+    let mut process =
+        Process::spawn(command(SERVER).args(FLAGS).args(["--ephemeral", "--timeout=2m"])).await;
+    let (data_dir, (receiver, _release)) = (data_dir_of(&process), Receiver::hanging().await);
+    let _reaper = Reaper(&data_dir);
+    let api = Api::new(&process.url, &LocalServer::read(&data_dir).unwrap().token);
+    api.add_endpoint(&receiver).await;
+    api.emit(["order.created"]).await;
+    receiver.next().await;
+
+    until("the folder to go", async || {
+        process.signal(Signal::SIGINT);
+        !data_dir.exists()
+    })
+    .await;
+    assert!(!process.ended().await.success());
 }
 
 #[tokio::test]

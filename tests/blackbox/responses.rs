@@ -155,24 +155,3 @@ async fn the_log_names_why_no_response_came() {
         "a new connection gets no second try"
     );
 }
-
-#[tokio::test]
-async fn a_kept_alive_connection_that_closes_is_retried_at_once() {
-    let server = Server::start().await;
-    let closed = Gate::default();
-    let noted = closed.clone();
-    let (url, _receiver) = serve_raw(move |mut stream| {
-        let noted = noted.clone();
-        async move {
-            read_request(&mut stream).await?;
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
-            read_request(&mut stream).await.map(|_| noted.open())
-        }
-    });
-    let added =
-        server.add(v1::Endpoint { retry_policy: policy(3_600_000, 1), ..endpoint(&url) }).await;
-    server.emit(["a", "b", "c", "d"]).await;
-
-    assert_eq!(server.drained(&added.id).await.delivered_count, 4);
-    assert!(closed.is_open() && server.attempts_of(&added.id, 4).await.iter().all(|it| it.success));
-}
