@@ -66,12 +66,12 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn note_attempt(&self, finished: &Finished) {
+    pub fn note_attempt(&self, finished: &Finished, took_effect: bool) {
         self.durations.observe(finished.tried.duration.as_secs_f64());
         let verdict = finished.judgement.verdict;
         if finished.is_success() { &self.successes } else { &self.failures }.inc();
-        self.given_up.inc_by((verdict == Verdict::GiveUp).into());
-        self.disabled.inc_by(matches!(verdict, Verdict::Disable(_)).into());
+        self.given_up.inc_by((took_effect && verdict == Verdict::GiveUp).into());
+        self.disabled.inc_by((took_effect && matches!(verdict, Verdict::Disable(_))).into());
     }
 
     pub fn note_dispatch(&self, shards: usize, lanes: usize, slots: usize) {

@@ -20,7 +20,7 @@ use crate::{
         attempt::Tried,
         event::Event,
         lane::{Lane, Room, Rules, Start, Usage, Waiting},
-        retry::{Outcome, RetryPolicy},
+        retry::{Outcome, RetryPolicy, Verdict},
         shards::Shards,
         slots::Slots,
     },
@@ -54,6 +54,8 @@ struct Entry {
     in_crowd: bool,
     /// It starts nothing more, and goes once what it has under way has ended.
     closed: bool,
+    /// The version that its last verdict to disable led to.
+    disabled_at: Option<i64>,
 }
 
 pub struct Lanes {
@@ -186,13 +188,21 @@ impl Lanes {
         }
     }
 
-    /// The version is None if the store refused the outcome.
-    pub fn recorded(&mut self, finished: &Finished, version: Option<i64>) {
-        let Some(entry) = self.mark(finished.endpoint) else { return };
+    /// The version is None if the store refused the outcome. Returns whether its verdict took effect,
+    /// which it does not if an operator or another verdict has changed the endpoint first.
+    pub fn recorded(&mut self, finished: &Finished, version: Option<i64>) -> bool {
+        let Finished { endpoint, seq, judgement, .. } = finished;
+        let Some(entry) = self.mark(*endpoint) else { return false };
         entry.in_crowd &= !finished.is_success();
-        match version {
-            Some(version) => entry.lane.recorded(finished.seq, &finished.judgement, version),
-            None => entry.lane.abandon(finished.seq),
+        let Some(version) = version else {
+            entry.lane.abandon(*seq);
+            return false;
+        };
+        entry.lane.recorded(*seq, judgement, version);
+        match judgement.verdict {
+            // Disabling raises the version itself.
+            Verdict::Disable(_) => entry.disabled_at.replace(version) != Some(version),
+            _ => version == judgement.version,
         }
     }
 
@@ -302,6 +312,7 @@ impl Entry {
             lingering: false,
             in_crowd: false,
             closed: false,
+            disabled_at: None,
         }
     }
 

@@ -55,6 +55,7 @@ impl Dispatcher {
                 Some(Ok(term)) => {
                     last = Some(term.server());
                     term.run(&mut commits, &stop).await;
+                    this.metrics.note_dispatch(0, 0, 0);
                 }
                 Some(Err(error)) => pause_after(&error).await,
                 None => {}

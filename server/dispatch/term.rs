@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::HashSet;
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -198,10 +199,16 @@ impl Term {
     /// Failures cost more to record, and a flood of them must not keep successes waiting.
     fn next_outcomes(&mut self) -> Vec<Finished> {
         let mut successes = (self.lanes.slots_taken() / 2).clamp(SMALL_COMMIT, LARGE_COMMIT);
-        let mut failures = SMALL_COMMIT;
+        let (mut failures, mut left_behind) = (SMALL_COMMIT, HashSet::default());
+        // One endpoint's outcomes stay in the order in which they were judged.
         let fits = |finished: &mut Finished| {
             let room = if finished.is_success() { &mut successes } else { &mut failures };
-            room.checked_sub(1).map(|left| *room = left).is_some()
+            if *room == 0 || left_behind.contains(&finished.endpoint) {
+                left_behind.insert(finished.endpoint);
+                return false;
+            }
+            *room -= 1;
+            true
         };
         self.outcomes.extract_if(.., fits).collect()
     }
@@ -274,8 +281,8 @@ impl Term {
             Ok(Done::Recorded(batch, versions)) => {
                 self.recording = false;
                 for (finished, version) in batch.iter().zip(versions) {
-                    version.inspect(|_| self.shared.metrics.note_attempt(finished));
-                    self.lanes.recorded(finished, version);
+                    let took_effect = self.lanes.recorded(finished, version);
+                    version.inspect(|_| self.shared.metrics.note_attempt(finished, took_effect));
                     self.release_if_outside(finished.endpoint);
                 }
                 self.shared.log_grew.send_replace(());

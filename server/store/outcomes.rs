@@ -37,7 +37,11 @@ impl Store {
     /// Returns each outcome's endpoint version, or None where the outcome was refused because the
     /// endpoint is gone or no longer this server's. It is safe to repeat.
     pub async fn record(&self, server: i64, all: &[Finished]) -> Result<Vec<Option<i64>>> {
-        let successes: Vec<&Finished> = all.iter().filter(|it| it.is_success()).collect();
+        // An endpoint's health is what its last outcome says, so no success may pass its failure.
+        let failed: HashSet<i64> =
+            all.iter().filter(|it| !it.is_success()).map(|it| it.endpoint).collect();
+        let successes: Vec<&Finished> =
+            all.iter().filter(|it| !failed.contains(&it.endpoint)).collect();
         let recorded = match successes[..] {
             [] => HashSet::default(),
             [one] => {

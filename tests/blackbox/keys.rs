@@ -128,3 +128,26 @@ async fn retry_and_skip_act_on_the_head_of_a_key() {
     server.try_skip(&deliveries[1].id).await.unwrap();
     assert_eq!(server.drained(&added.id).await.delivered_count, 2);
 }
+
+#[tokio::test]
+async fn many_requests_that_are_answered_410_count_as_one_endpoint_disabled() {
+    let (server, all_sent) =
+        (Server::with(&["--dev", "--metrics-listen=127.0.0.1:0"]).await, Gate::default());
+    let gate = all_sent.clone();
+    let receiver = Receiver::new(move |_| {
+        let gate = gate.clone();
+        async move {
+            gate.opened().await;
+            status(410)
+        }
+    })
+    .await;
+    server.add(v1::Endpoint { concurrency: 8, ..receiver.endpoint() }).await;
+    server.emit_all(vec![event("order.created"); 8]).await;
+    receiver.next_many(8).await;
+    all_sent.open();
+
+    let failures = r#"hooklane_attempts_total{outcome="failure"}"#;
+    until("every outcome", async || server.metric(failures).await == 8.0).await;
+    assert_eq!(server.metric("hooklane_endpoints_disabled_total").await, 1.0);
+}

@@ -44,8 +44,11 @@ async fn a_crash_of_postgres_loses_nothing_and_mends_itself() {
 async fn a_silent_postgres_is_unavailable_and_then_mends_itself() {
     let database = Database::new().await;
     let proxy = Proxy::to(&database);
-    let (server, receiver) =
-        (Server::through(&database, &proxy.database_url, &["--dev"]).await, Receiver::ok().await);
+    let (server, receiver) = (
+        Server::through(&database, &proxy.database_url, &["--dev", "--metrics-listen=127.0.0.1:0"])
+            .await,
+        Receiver::ok().await,
+    );
     let added = server.add_endpoint(&receiver).await;
     let mut watch = server.watch_all("").await;
     server.emit(["before"]).await;
@@ -57,6 +60,7 @@ async fn a_silent_postgres_is_unavailable_and_then_mends_itself() {
     assert!(!server.is_serving().await);
     until("the lease to run out", async || server.process.log().contains("lease has run out"))
         .await;
+    assert_eq!(server.metric("hooklane_shards_held").await, 0.0);
 
     proxy.stall(false);
     until("health to return", async || server.is_serving().await).await;
