@@ -21,6 +21,22 @@ pub enum Preset {
 pub struct UnknownPreset;
 
 impl Preset {
+    const ALL: [Self; 3] = [Self::Standard, Self::Quick, Self::Patient];
+
+    /// The preset that a policy equals, if any.
+    pub fn of(policy: &RetryPolicy) -> Option<Self> {
+        Self::ALL.into_iter().find(|preset| RetryPolicy::from(*preset) == *policy)
+    }
+
+    /// The name that it parses from.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Standard => "standard",
+            Self::Quick => "quick",
+            Self::Patient => "patient",
+        }
+    }
+
     /// The wait after each failure. The last one repeats.
     pub fn delays(self) -> Vec<Duration> {
         let seconds: &[u64] = match self {
@@ -56,12 +72,7 @@ impl FromStr for Preset {
     type Err = UnknownPreset;
 
     fn from_str(name: &str) -> Result<Self, UnknownPreset> {
-        match name {
-            "standard" => Ok(Self::Standard),
-            "quick" => Ok(Self::Quick),
-            "patient" => Ok(Self::Patient),
-            _ => Err(UnknownPreset),
-        }
+        Self::ALL.into_iter().find(|preset| preset.name() == name).ok_or(UnknownPreset)
     }
 }
 

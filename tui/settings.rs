@@ -117,7 +117,12 @@ impl SettingsArgs {
                 };
                 let delays =
                     waits.split(',').map(duration).collect::<Result<_>>().map_err(wrong)?;
-                Some(v1::RetryPolicy { delays, ..current.unwrap_or_default() })
+                let mut policy = current.unwrap_or_default();
+                // A preset's count of tries belongs to its own waits, and could cut these short.
+                if Preset::of(&policy).is_some() {
+                    policy.max_attempts = 0;
+                }
+                Some(v1::RetryPolicy { delays, ..policy })
             }
         };
         let Some(mut policy) = policy else {

@@ -67,18 +67,9 @@ pub fn outcome(attempt: &v1::Attempt) -> (Mood, String) {
     (Mood::Bad, format!("{}{}", attempt.error, retry.unwrap_or_default()))
 }
 
-pub fn preset_name(policy: &v1::RetryPolicy) -> Option<&'static str> {
-    let presets =
-        [("standard", Preset::Standard), ("quick", Preset::Quick), ("patient", Preset::Patient)];
-    presets
-        .into_iter()
-        .find(|(_, preset)| v1::RetryPolicy::from(*preset) == *policy)
-        .map(|(name, _)| name)
-}
-
 fn retries(policy: &v1::RetryPolicy) -> String {
-    if let Some(name) = preset_name(policy) {
-        return name.into();
+    if let Some(preset) = Preset::of(policy) {
+        return preset.name().into();
     }
     let delays: Vec<String> =
         policy.delays.iter().map(|delay| text::duration(Some(*delay))).collect();

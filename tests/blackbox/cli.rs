@@ -88,6 +88,10 @@ async fn an_endpoint_is_mended_from_the_command_line() {
             .await
             .contains("no endpoint")
     );
+    say(&server, "endpoint update shop --retry quick").await;
+    assert!(
+        say(&server, "endpoint update shop --retry 1h,1h,1h,1h,1h,1h,1h").await.contains("8 tries")
+    );
     say(&server, "endpoint update shop --on-exhausted continue --max-attempts 9").await;
     assert!(
         say(&server, "endpoint update shop --retry 2h")

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use crossterm::event::{Event, KeyCode};
-use hooklane::v1;
+use hooklane::{presets::Preset, v1};
 use tui_input::Input;
 
 use super::{actions::Action, input::type_into};
@@ -41,7 +41,7 @@ impl Form {
         let retry = it
             .retry_policy
             .as_ref()
-            .map_or(DEFAULT, |policy| words::preset_name(policy).unwrap_or("custom"));
+            .map_or(DEFAULT, |policy| Preset::of(policy).map_or("custom", Preset::name));
         let timeout = it
             .timeout
             .and_then(|it| it.try_into().ok())
