@@ -20,8 +20,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let handled = handled.clone();
         async move {
             let event = webhook.event()?;
+            // All that can fail comes before the id is marked, or its retry would be skipped.
+            let data: serde_json::Value = event.data()?;
             if handled.lock().await.insert(webhook.id) {
-                println!("{}: {}", event.r#type, event.data::<serde_json::Value>()?);
+                println!("{}: {data}", event.r#type);
             }
             Ok::<(), CloudEventError>(())
         }
