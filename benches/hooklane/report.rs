@@ -2,6 +2,7 @@
 
 pub struct Report {
     chosen: Vec<String>,
+    offered: Vec<String>,
     passed: bool,
 }
 
@@ -17,14 +18,18 @@ pub fn percentile(sorted: &[f64], share: f64) -> f64 {
 
 impl Report {
     pub fn new(chosen: Vec<String>) -> Self {
-        Self { chosen, passed: true }
+        Self { chosen, offered: Vec::new(), passed: true }
     }
 
-    pub fn wants(&self, name: &str) -> bool {
+    pub fn wants(&mut self, name: &str) -> bool {
+        self.offered.push(name.into());
         self.chosen.is_empty() || self.chosen.iter().any(|it| it == name)
     }
 
     pub fn passed(&self) -> bool {
+        if let Some(name) = self.chosen.iter().find(|name| !self.offered.contains(name)) {
+            panic!("`{name}` is none of {}", self.offered.join(", "));
+        }
         self.passed
     }
 

@@ -29,7 +29,7 @@ pub struct Config {
     pub credentials: Credentials,
 }
 
-/// The settings that no query looks into. They are stored as JSON, so the names here are a format.
+/// They are stored as JSON, so the names here are a format. `hooklane.retry_now` reads `concurrency`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {

@@ -103,6 +103,38 @@ async fn an_id_is_accepted_once_for_each_owner() {
 }
 
 #[tokio::test]
+async fn each_event_of_a_batch_has_its_own_deliveries_however_many() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    for pattern in ["x.two", "x.*", "x.three", "x.three"] {
+        server
+            .add(v1::Endpoint { event_types: vec![pattern.into()], ..endpoint(&receiver.url) })
+            .await;
+    }
+    let named = |(id, kind): (&str, &str)| v1::Event { id: id.into(), ..event(kind) };
+    server.emit_one(named(("again", "x.two"))).await;
+    let batch = [
+        ("a", "none"),
+        ("b", "x.three"),
+        ("again", "x.two"),
+        ("c", "x.ten"),
+        ("d", "none"),
+        ("e", "x.two"),
+    ];
+    let results = server.try_emit_all(batch.map(named)).await.unwrap();
+    assert_eq!(results.iter().map(|it| it.delivery_count).collect::<Vec<_>>(), [0, 3, 2, 1, 0, 2]);
+
+    for ((id, _), result) in batch.into_iter().zip(results) {
+        let request = v1::ListDeliveriesRequest { event_id: id.into(), ..Default::default() };
+        let listed = server.deliveries().list_deliveries(request).await.unwrap().into_inner();
+        let events: Vec<_> = listed.deliveries.into_iter().map(|it| it.event.unwrap().id).collect();
+        assert_eq!(events, vec![id; result.delivery_count as usize]);
+    }
+    let mut arrived = receiver.next_ids(8).await;
+    arrived.sort();
+    assert_eq!(arrived, ["again", "again", "b", "b", "b", "c", "e", "e"]);
+}
+
+#[tokio::test]
 async fn a_batch_is_stored_in_order_and_all_or_none() {
     let (server, receiver) = (Server::start().await, Receiver::ok().await);
     server.add_endpoint(&receiver).await;
@@ -132,15 +164,25 @@ async fn a_refused_request_does_not_fail_those_that_share_its_commit() {
     for _ in 0..101 {
         server.add_disabled(v1::Endpoint { owner: "crowd".into(), ..receiver.endpoint() }).await;
     }
-    server.emit_one(with_id("taken", "0")).await;
     let request = |number: usize| match number {
         10 => vec![event_for("crowd"); 1_000],
         _ if number.is_multiple_of(2) => vec![with_id("taken", "1")],
         _ => vec![event("fine")],
     };
-    for (number, result) in
-        join_all((0..40).map(|it| server.try_emit_all(request(it)))).await.into_iter().enumerate()
-    {
+    // They queue up behind a commit that waits. The server reads one connection in order, so all
+    // have arrived once a later call has been answered.
+    let mut blocker = server.database.connect().await;
+    execute(&mut blocker, "BEGIN; SELECT hooklane.lock_queue()").await;
+    let behind = async {
+        until("a commit to wait", async || server.database.waits_in("accept").await).await;
+        let unblock = async {
+            server.events(Default::default()).await;
+            execute(&mut blocker, "COMMIT").await;
+        };
+        tokio::join!(join_all((0..40).map(|it| server.try_emit_all(request(it)))), unblock).0
+    };
+    let (_, results) = tokio::join!(server.emit_one(with_id("taken", "0")), behind);
+    for (number, result) in results.into_iter().enumerate() {
         match number {
             10 => assert_refused(result, Code::InvalidArgument, "100000 deliveries"),
             _ if number.is_multiple_of(2) => assert_refused(result, Code::AlreadyExists, "taken"),

@@ -74,23 +74,15 @@ BEGIN
         verdicts := array_fill(0, ARRAY[cardinality(ids)]);
     END IF;
 
-    previous := nextval('hooklane.queue_counter') - 1;
-    base := greatest(previous + 1, hooklane.now_seq());
-
-    -- Patterns are matched once for each owner and type, since an owner can have thousands of
-    -- endpoints. Unnesting in the select list copies nothing to a tuplestore.
-    WITH fan AS MATERIALIZED (
-        SELECT *, base + n + row_number() OVER by_event AS seq, base + n + rank() OVER by_event - 1 AS event_seq
-        FROM (
-            SELECT unnest(i.ns) AS n, unnest(i.ordering_keys) AS key, unnest(i.sizes) AS size, i.owner, e.num, e.version
+    -- Patterns are matched once for each owner and type, since an owner can have thousands of endpoints.
+    SELECT coalesce(array_agg(n), '{}'), coalesce(array_agg(num), '{}'), coalesce(array_agg(version), '{}')
+    INTO queued_events, queued_endpoints, queued_versions
+    FROM (
+        SELECT * FROM (
+            SELECT unnest(i.ns) AS n, e.num, e.version
             FROM (
-                SELECT owner, type, array_agg(n) AS ns, array_agg(key) AS ordering_keys,
-                       array_agg(octet_length(data)) AS sizes
-                FROM (
-                    SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict,
-                           unnest(owners) AS owner, unnest(types) AS type, unnest(keys) AS key, unnest(datas) AS data
-                ) given
-                WHERE verdict = 0 GROUP BY owner, type
+                SELECT owners[n] AS owner, types[n] AS type, array_agg(n) AS ns
+                FROM generate_series(1, cardinality(ids)) n WHERE verdicts[n] = 0 GROUP BY 1, 2
             ) i
             CROSS JOIN LATERAL (
                 SELECT num, CASE WHEN disabled_reason IS NULL THEN version END AS version
@@ -99,31 +91,28 @@ BEGIN
                 OFFSET 0
             ) e
             LIMIT most_deliveries + 1
-        ) bounded
-        WINDOW by_event AS (ORDER BY n)
-    ), queued AS (
-        INSERT INTO hooklane.deliveries (endpoint, seq, event_seq, size, owner, ordering_key)
-        SELECT num, seq, event_seq, size, owner, key FROM fan
-        WHERE (SELECT count(*) FROM fan) <= most_deliveries
-    )
-    SELECT coalesce(array_agg(n), '{}'), coalesce(array_agg(num), '{}'), coalesce(array_agg(version), '{}')
-    INTO queued_events, queued_endpoints, queued_versions FROM fan;
-
+        ) bounded ORDER BY n
+    ) in_order;
     IF cardinality(queued_events) > most_deliveries THEN
         RAISE 'too many deliveries' USING ERRCODE = 'HL001';
     END IF;
 
-    -- `width_bucket` counts the deliveries of the events up to the one given.
+    previous := nextval('hooklane.queue_counter') - 1;
+    base := greatest(previous + 1, hooklane.now_seq());
+
+    -- `width_bucket(n, queued_events)` is how many deliveries the first n events have. A subquery makes
+    -- one flat copy of the variable, which each call would otherwise make for itself.
+    WITH queued AS (
+        INSERT INTO hooklane.deliveries (endpoint, seq, event_seq, size, owner, ordering_key)
+        SELECT queued_endpoints[k], base + n + k, base + n + width_bucket(n - 1, (SELECT queued_events[:])),
+               octet_length(datas[n]), owners[n], keys[n]
+        FROM unnest(queued_events) WITH ORDINALITY q(n, k)
+    )
     INSERT INTO hooklane.events (seq, fanout, time, owner, id, type, subject, source, ordering_key, traceparent, data)
-    SELECT base + n + width_bucket(n - 1, queued), width_bucket(n, queued) - width_bucket(n - 1, queued),
-           time, owner, id, type, subject, source, key, traceparent, data
-    FROM (
-        SELECT generate_series(1, cardinality(ids)) AS n, unnest(verdicts) AS verdict, unnest(times) AS time,
-               unnest(owners) AS owner, unnest(ids) AS id, unnest(types) AS type, unnest(subjects) AS subject,
-               unnest(sources) AS source, unnest(keys) AS key, unnest(traceparents) AS traceparent, unnest(datas) AS data,
-               (SELECT queued_events[:]) AS queued
-    ) i
-    WHERE verdict = 0;
+    SELECT base + n + earlier, width_bucket(n, (SELECT queued_events[:])) - earlier, times[n], owners[n], ids[n],
+           types[n], subjects[n], sources[n], keys[n], traceparents[n], datas[n]
+    FROM (SELECT n, width_bucket(n - 1, (SELECT queued_events[:])) AS earlier
+          FROM generate_series(1, cardinality(ids)) n WHERE verdicts[n] = 0) stored;
 
     top := setval('hooklane.queue_counter', base + cardinality(ids) + cardinality(queued_events));
     COMMIT;
