@@ -206,6 +206,9 @@ fn stop_on_signal() -> Result<[CancellationToken; 2]> {
         let _ = tokio::time::timeout(std::time::Duration::from_millis(200), interrupt.recv()).await;
         interrupt.recv().await;
         abort.cancel();
+        // The private Postgres may take long to start or stop. The next server takes it over.
+        tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+        std::process::exit(130);
     });
     Ok(tokens)
 }

@@ -188,8 +188,7 @@ impl Lanes {
         }
     }
 
-    /// The version is None if the store refused the outcome. Returns whether its verdict took effect,
-    /// which it does not if an operator or another verdict has changed the endpoint first.
+    /// The version is None if the store refused the outcome. Returns whether its verdict took effect.
     pub fn recorded(&mut self, finished: &Finished, version: Option<i64>) -> bool {
         let Finished { endpoint, seq, judgement, .. } = finished;
         let Some(entry) = self.mark(*endpoint) else { return false };
@@ -200,7 +199,7 @@ impl Lanes {
         };
         entry.lane.recorded(*seq, judgement, version);
         match judgement.verdict {
-            // Disabling raises the version itself.
+            // Disabling raises the version itself, so an operator's change just before looks the same.
             Verdict::Disable(_) => entry.disabled_at.replace(version) != Some(version),
             _ => version == judgement.version,
         }

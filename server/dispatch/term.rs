@@ -145,18 +145,18 @@ impl Term {
                 timer.as_mut().reset(next);
             }
             tokio::select! {
-                           Some(done) = self.jobs.join_next() => self.finish(done),
-                           Some(commit) = commits.recv() => self.committed(commit),
-                           () = &mut rung => {
-            rung.set(bell.notified());
-            self.poll.due = now;
+                Some(done) = self.jobs.join_next() => self.finish(done),
+                Some(commit) = commits.recv() => self.committed(commit),
+                () = &mut rung => {
+                    rung.set(bell.notified());
+                    self.poll.due = now;
+                }
+                () = &mut timer => {}
+                () = &mut stopped, if !self.leaving => {
+                    self.leaving = true;
+                    self.keep(Shards::default());
+                }
             }
-                           () = &mut timer => {}
-                           () = &mut stopped, if !self.leaving => {
-                               self.leaving = true;
-                               self.keep(Shards::default());
-                           }
-                       }
             while let Some(done) = self.jobs.try_join_next() {
                 self.finish(done);
             }

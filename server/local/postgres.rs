@@ -51,6 +51,7 @@ impl Postgres {
     pub async fn start(folder: &Path, bin: Option<&Path>) -> Result<Self> {
         let cluster = Cluster::prepare(folder, bin).await?;
         cluster.stop_orphan().await?;
+        cluster.keep_log();
         let child = cluster.launch().await?;
         let socket =
             percent_encode(cluster.socket_folder().as_os_str().as_encoded_bytes(), IN_PATH);
@@ -159,8 +160,6 @@ impl Cluster {
 
     /// After a crash, the old processes may take a moment to go, and Postgres refuses until then.
     async fn launch(&self) -> Result<Child> {
-        // The last log says why Postgres stopped.
-        let _ = fs::rename(&self.log, self.log.with_extension("log.old"));
         for _ in 0..if self.pid_file().is_empty() { 0 } else { 20 } {
             match self.launch_once().await {
                 Ok(child) => return Ok(child),
@@ -205,11 +204,15 @@ impl Cluster {
     }
 
     async fn supervise(self, mut child: Child, stop: CancellationToken) {
+        let mut was_up = true;
         while stop.run_until_cancelled(child.wait()).await.is_some() {
+            if std::mem::take(&mut was_up) {
+                self.keep_log();
+            }
             tracing::error!("the private Postgres has stopped; starting it again");
             sleep(25 * POLL).await;
             match self.launch().await {
-                Ok(restarted) => child = restarted,
+                Ok(restarted) => (child, was_up) = (restarted, true),
                 Err(error) => tracing::error!("{error:#}"),
             }
         }
@@ -217,6 +220,11 @@ impl Cluster {
             let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGINT);
             let _ = child.wait().await;
         }
+    }
+
+    /// It says why Postgres stopped, and the next start would overwrite it.
+    fn keep_log(&self) {
+        let _ = fs::rename(&self.log, self.log.with_extension("log.old"));
     }
 
     fn socket_folder(&self) -> &Path {

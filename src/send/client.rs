@@ -99,9 +99,11 @@ impl HttpClient {
         let mut response = Response::new(&head);
         let wait = if head.status.is_success() { SUCCESS_BODY_WAIT } else { FAILURE_BODY_WAIT };
         // The status has decided the outcome, so a body that breaks off or stalls changes nothing.
-        let reusable =
-            async { response.read(body).await && connection.sender.ready().await.is_ok() };
-        if timeout_at(deadline.min(Instant::now() + wait), reusable).await == Ok(true) {
+        let read = timeout_at(deadline.min(Instant::now() + wait), response.read(body)).await;
+        // A receiver may answer before it has read the request, and must still get all of it.
+        let patience = if head.status.is_success() { deadline } else { Instant::now() };
+        let sent = async { timeout_at(patience, connection.sender.ready()).await };
+        if read == Ok(true) && matches!(sent.await, Ok(Ok(()))) {
             self.pool.put(&to.origin, connection);
         }
         Ok(response)

@@ -16,6 +16,7 @@ use hyper_util::client::{
 use rustls::{ClientConfig, pki_types::CertificateDer};
 use rustls_platform_verifier::Verifier;
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
+use url::Url;
 
 use super::{Failure, FailureKind};
 
@@ -56,9 +57,10 @@ impl Connector {
 
     /// Sends everything through the HTTP proxy at `url`, with `CONNECT` for https.
     pub fn proxied(url: &str, authorities: Vec<CertificateDer<'static>>) -> Result<Self, Failure> {
-        let proxy =
-            Matcher::builder().all(url).build_lossy().intercept(&Uri::from_static("http://any"));
-        let proxy = proxy.filter(|it| matches!(it.uri().scheme_str(), Some("http" | "https")));
+        // The matcher would end a password at its first `@`, so `Url` encodes it first.
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let matcher = url.map(|url| Matcher::builder().all(url.as_str()).build_lossy());
+        let proxy = matcher.and_then(|it| it.intercept(&Uri::from_static("http://any")));
         let proxy = proxy.ok_or_else(|| {
             Failure::new(FailureKind::Other, "the proxy is no http:// or https:// URL")
         })?;

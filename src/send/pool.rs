@@ -16,6 +16,7 @@ use super::connector::Stream;
 
 // Node closes idle connections after five seconds; let go before it does.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const CLOSING_TIME: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Dropping it closes the socket, even if the receiver has stopped reading.
@@ -30,9 +31,10 @@ impl Connection {
         Ok(Self { sender, task: AbortOnDropHandle::new(tokio::spawn(io)) })
     }
 
-    /// Without its sender the task ends by itself, and takes leave as TLS asks.
+    /// Without its sender the task ends by itself, and takes leave as TLS asks. That would never end
+    /// if the receiver had stopped reading.
     fn close_idle(self) {
-        self.task.detach();
+        tokio::spawn(tokio::time::timeout(CLOSING_TIME, self.task));
     }
 }
 

@@ -39,7 +39,7 @@ async fn no_more_connections_are_kept_than_there_is_room_for() {
     let mut receivers = [counting_receiver(), counting_receiver()];
     for (url, ..) in receivers.iter().cycle().take(4) {
         let (target, body) = (Target::new(&url.parse().unwrap()).unwrap(), "{}".into());
-        client.post(&target, Default::default, &body, Duration::from_mins(1)).await.unwrap();
+        client.post(&target, Default::default, &body, PATIENCE).await.unwrap();
     }
     drop(client);
     for ((_, requests_of_each, _), expected) in receivers.iter_mut().zip([2, 1]) {
@@ -81,6 +81,29 @@ async fn a_kept_alive_connection_that_closes_is_retried_at_once() {
 }
 
 #[tokio::test]
+async fn a_receiver_that_answers_before_it_reads_gets_the_whole_body() {
+    // More than the sockets' buffers hold.
+    const BYTES: u64 = 32 << 20;
+    let (counted, mut counts) = unbounded_channel();
+    let (url, _receiver) = serve_raw(move |mut stream| {
+        let counted = counted.clone();
+        async move {
+            stream.readable().await?;
+            stream.write_all(OK).await?;
+            // It stands for a slow receiver: longer than a response's body is waited for.
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            let count = tokio::io::copy(&mut stream.take(BYTES), &mut tokio::io::sink()).await?;
+            counted.send(count).map_err(std::io::Error::other)
+        }
+    });
+    let (target, body) =
+        (Target::new(&url.parse().unwrap()).unwrap(), vec![b' '; BYTES as usize].into());
+    let client = HttpClient::new().unwrap();
+    client.post(&target, Default::default, &body, PATIENCE).await.unwrap();
+    assert_eq!(soon("the body", counts.recv()).await, Some(BYTES));
+}
+
+#[tokio::test]
 async fn a_connection_whose_request_timed_out_is_closed() {
     let server = Server::start().await;
     let (closed, mut closings) = unbounded_channel();
@@ -116,7 +139,7 @@ async fn https_goes_through_a_tunnel_and_the_proxy_gets_its_password() {
             tokio::io::copy_bidirectional(&mut stream, &mut onward).await.map(drop)
         }
     });
-    let proxy = proxy.replace("http://", "http://ann:p%40ss@");
+    let proxy = proxy.replace("http://", "http://ann:p@ss@");
     let mut server =
         Server::with(&["--dev", "--proxy", &proxy, "--ca-file", authority.file.path()]).await;
     let credentials = "proxy-authorization: basic yw5uonbac3m=\r\n";
