@@ -35,10 +35,11 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-// when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+// Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+// listing is over when `next_page_token` is empty.
 type DeliveryServiceClient interface {
 	// Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+	// A page also ends when its filters have passed over 10,000 events.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 	// Returns one delivery with its event.
 	GetDelivery(ctx context.Context, in *GetDeliveryRequest, opts ...grpc.CallOption) (*GetDeliveryResponse, error)
@@ -61,7 +62,7 @@ type DeliveryServiceClient interface {
 	ReplayDeliveries(ctx context.Context, in *ReplayDeliveriesRequest, opts ...grpc.CallOption) (*ReplayDeliveriesResponse, error)
 	// Takes an endpoint's waiting deliveries out of line, by type or time.
 	SkipDeliveries(ctx context.Context, in *SkipDeliveriesRequest, opts ...grpc.CallOption) (*SkipDeliveriesResponse, error)
-	// Returns the last minute's traffic and the backlog, over all servers.
+	// Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token.
 	GetStats(ctx context.Context, in *GetStatsRequest, opts ...grpc.CallOption) (*GetStatsResponse, error)
 }
 
@@ -186,10 +187,11 @@ func (c *deliveryServiceClient) GetStats(ctx context.Context, in *GetStatsReques
 // All implementations must embed UnimplementedDeliveryServiceServer
 // for forward compatibility.
 //
-// Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-// when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+// Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+// listing is over when `next_page_token` is empty.
 type DeliveryServiceServer interface {
 	// Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+	// A page also ends when its filters have passed over 10,000 events.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	// Returns one delivery with its event.
 	GetDelivery(context.Context, *GetDeliveryRequest) (*GetDeliveryResponse, error)
@@ -212,7 +214,7 @@ type DeliveryServiceServer interface {
 	ReplayDeliveries(context.Context, *ReplayDeliveriesRequest) (*ReplayDeliveriesResponse, error)
 	// Takes an endpoint's waiting deliveries out of line, by type or time.
 	SkipDeliveries(context.Context, *SkipDeliveriesRequest) (*SkipDeliveriesResponse, error)
-	// Returns the last minute's traffic and the backlog, over all servers.
+	// Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token.
 	GetStats(context.Context, *GetStatsRequest) (*GetStatsResponse, error)
 	mustEmbedUnimplementedDeliveryServiceServer()
 }

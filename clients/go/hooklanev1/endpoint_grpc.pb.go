@@ -59,8 +59,8 @@ type EndpointServiceClient interface {
 	RotateSecret(ctx context.Context, in *RotateSecretRequest, opts ...grpc.CallOption) (*RotateSecretResponse, error)
 	// Sends one `webhook.test` event now, past the queue, even if disabled. It counts as no failure.
 	TestEndpoint(ctx context.Context, in *TestEndpointRequest, opts ...grpc.CallOption) (*TestEndpointResponse, error)
-	// Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-	// alerts about them. If the call is cut short, repeat it.
+	// Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+	// and the alerts about them. If the call is cut short, repeat it.
 	DeleteOwner(ctx context.Context, in *DeleteOwnerRequest, opts ...grpc.CallOption) (*DeleteOwnerResponse, error)
 }
 
@@ -209,8 +209,8 @@ type EndpointServiceServer interface {
 	RotateSecret(context.Context, *RotateSecretRequest) (*RotateSecretResponse, error)
 	// Sends one `webhook.test` event now, past the queue, even if disabled. It counts as no failure.
 	TestEndpoint(context.Context, *TestEndpointRequest) (*TestEndpointResponse, error)
-	// Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-	// alerts about them. If the call is cut short, repeat it.
+	// Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+	// and the alerts about them. If the call is cut short, repeat it.
 	DeleteOwner(context.Context, *DeleteOwnerRequest) (*DeleteOwnerResponse, error)
 	mustEmbedUnimplementedEndpointServiceServer()
 }

@@ -201,6 +201,7 @@ class AttemptFilter(_message.Message):
     endpoint_id: _builtins.str
     delivery_id: _builtins.str
     event_id: _builtins.str
+    """A listing finds stored events only. Find a test ping by its endpoint."""
     failures_only: _builtins.bool
     def __init__(
         self,

@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class DeliveryServiceStub(object):
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     def __init__(self, channel):
@@ -89,12 +89,13 @@ class DeliveryServiceStub(object):
 
 
 class DeliveryServiceServicer(object):
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     def ListEvents(self, request, context):
         """Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+        A page also ends when its filters have passed over 10,000 events.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -162,7 +163,7 @@ class DeliveryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetStats(self, request, context):
-        """Returns the last minute's traffic and the backlog, over all servers.
+        """Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -230,8 +231,8 @@ def add_DeliveryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DeliveryService(object):
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     @staticmethod

@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DeliveryServiceStub:
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     @_typing.overload
@@ -36,7 +36,9 @@ class DeliveryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DeliveryServiceAsyncStub: ...
     ListEvents: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.ListEventsRequest, _delivery_pb2.ListEventsResponse]
-    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
+    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+    A page also ends when its filters have passed over 10,000 events.
+    """
     GetDelivery: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.GetDeliveryRequest, _delivery_pb2.GetDeliveryResponse]
     """Returns one delivery with its event."""
     ListDeliveries: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.ListDeliveriesRequest, _delivery_pb2.ListDeliveriesResponse]
@@ -63,17 +65,19 @@ class DeliveryServiceStub:
     SkipDeliveries: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.SkipDeliveriesRequest, _delivery_pb2.SkipDeliveriesResponse]
     """Takes an endpoint's waiting deliveries out of line, by type or time."""
     GetStats: _grpc.UnaryUnaryMultiCallable[_delivery_pb2.GetStatsRequest, _delivery_pb2.GetStatsResponse]
-    """Returns the last minute's traffic and the backlog, over all servers."""
+    """Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token."""
 
 @_typing.type_check_only
 class DeliveryServiceAsyncStub(DeliveryServiceStub):
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListEvents: _aio.UnaryUnaryMultiCallable[_delivery_pb2.ListEventsRequest, _delivery_pb2.ListEventsResponse]  # type: ignore[assignment]
-    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
+    """Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+    A page also ends when its filters have passed over 10,000 events.
+    """
     GetDelivery: _aio.UnaryUnaryMultiCallable[_delivery_pb2.GetDeliveryRequest, _delivery_pb2.GetDeliveryResponse]  # type: ignore[assignment]
     """Returns one delivery with its event."""
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_delivery_pb2.ListDeliveriesRequest, _delivery_pb2.ListDeliveriesResponse]  # type: ignore[assignment]
@@ -100,11 +104,11 @@ class DeliveryServiceAsyncStub(DeliveryServiceStub):
     SkipDeliveries: _aio.UnaryUnaryMultiCallable[_delivery_pb2.SkipDeliveriesRequest, _delivery_pb2.SkipDeliveriesResponse]  # type: ignore[assignment]
     """Takes an endpoint's waiting deliveries out of line, by type or time."""
     GetStats: _aio.UnaryUnaryMultiCallable[_delivery_pb2.GetStatsRequest, _delivery_pb2.GetStatsResponse]  # type: ignore[assignment]
-    """Returns the last minute's traffic and the backlog, over all servers."""
+    """Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token."""
 
 class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
-    when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+    """Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+    listing is over when `next_page_token` is empty.
     """
 
     @_abc_1.abstractmethod
@@ -113,7 +117,9 @@ class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _delivery_pb2.ListEventsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_delivery_pb2.ListEventsResponse, _abc.Awaitable[_delivery_pb2.ListEventsResponse]]:
-        """Lists events, newest first, those that matched no endpoint included. Not for an owner's token."""
+        """Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+        A page also ends when its filters have passed over 10,000 events.
+        """
 
     @_abc_1.abstractmethod
     def GetDelivery(
@@ -194,6 +200,6 @@ class DeliveryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _delivery_pb2.GetStatsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_delivery_pb2.GetStatsResponse, _abc.Awaitable[_delivery_pb2.GetStatsResponse]]:
-        """Returns the last minute's traffic and the backlog, over all servers."""
+        """Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token."""
 
 def add_DeliveryServiceServicer_to_server(servicer: DeliveryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

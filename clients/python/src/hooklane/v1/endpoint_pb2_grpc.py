@@ -168,8 +168,8 @@ class EndpointServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteOwner(self, request, context):
-        """Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-        alerts about them. If the call is cut short, repeat it.
+        """Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+        and the alerts about them. If the call is cut short, repeat it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

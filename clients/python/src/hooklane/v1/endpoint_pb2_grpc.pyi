@@ -56,8 +56,8 @@ class EndpointServiceStub:
     TestEndpoint: _grpc.UnaryUnaryMultiCallable[_endpoint_pb2.TestEndpointRequest, _endpoint_pb2.TestEndpointResponse]
     """Sends one `webhook.test` event now, past the queue, even if disabled. It counts as no failure."""
     DeleteOwner: _grpc.UnaryUnaryMultiCallable[_endpoint_pb2.DeleteOwnerRequest, _endpoint_pb2.DeleteOwnerResponse]
-    """Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-    alerts about them. If the call is cut short, repeat it.
+    """Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+    and the alerts about them. If the call is cut short, repeat it.
     """
 
 @_typing.type_check_only
@@ -88,8 +88,8 @@ class EndpointServiceAsyncStub(EndpointServiceStub):
     TestEndpoint: _aio.UnaryUnaryMultiCallable[_endpoint_pb2.TestEndpointRequest, _endpoint_pb2.TestEndpointResponse]  # type: ignore[assignment]
     """Sends one `webhook.test` event now, past the queue, even if disabled. It counts as no failure."""
     DeleteOwner: _aio.UnaryUnaryMultiCallable[_endpoint_pb2.DeleteOwnerRequest, _endpoint_pb2.DeleteOwnerResponse]  # type: ignore[assignment]
-    """Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-    alerts about them. If the call is cut short, repeat it.
+    """Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+    and the alerts about them. If the call is cut short, repeat it.
     """
 
 class EndpointServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -183,8 +183,8 @@ class EndpointServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _endpoint_pb2.DeleteOwnerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_endpoint_pb2.DeleteOwnerResponse, _abc.Awaitable[_endpoint_pb2.DeleteOwnerResponse]]:
-        """Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-        alerts about them. If the call is cut short, repeat it.
+        """Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+        and the alerts about them. If the call is cut short, repeat it.
         """
 
 def add_EndpointServiceServicer_to_server(servicer: EndpointServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -194,6 +194,8 @@ export type AttemptFilter = Message<"hooklane.v1.AttemptFilter"> & {
   deliveryId: string;
 
   /**
+   * A listing finds stored events only. Find a test ping by its endpoint.
+   *
    * @generated from field: string event_id = 4;
    */
   eventId: string;
@@ -856,14 +858,15 @@ export const ReplayScopeSchema: GenEnum<ReplayScope> = /*@__PURE__*/
   enumDesc(file_hooklane_v1_delivery, 1);
 
 /**
- * Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default, or
- * when its filters have passed over 10,000 rows; a listing is over when `next_page_token` is empty.
+ * Reads and steers what is being sent. Any page ends early to stay under gRPC's 4 MiB default; a
+ * listing is over when `next_page_token` is empty.
  *
  * @generated from service hooklane.v1.DeliveryService
  */
 export const DeliveryService: GenService<{
   /**
    * Lists events, newest first, those that matched no endpoint included. Not for an owner's token.
+   * A page also ends when its filters have passed over 10,000 events.
    *
    * @generated from rpc hooklane.v1.DeliveryService.ListEvents
    */
@@ -958,7 +961,7 @@ export const DeliveryService: GenService<{
     output: typeof SkipDeliveriesResponseSchema;
   },
   /**
-   * Returns the last minute's traffic and the backlog, over all servers.
+   * Returns the last minute's traffic and the backlog, over all servers. Not for an owner's token.
    *
    * @generated from rpc hooklane.v1.DeliveryService.GetStats
    */

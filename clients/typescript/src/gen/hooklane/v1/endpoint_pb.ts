@@ -994,8 +994,8 @@ export const EndpointService: GenService<{
     output: typeof TestEndpointResponseSchema;
   },
   /**
-   * Erases an owner's endpoints, events, deliveries and attempts, waiting ones included, and the
-   * alerts about them. If the call is cut short, repeat it.
+   * Erases an owner's endpoints, events, tokens, deliveries and attempts, waiting ones included,
+   * and the alerts about them. If the call is cut short, repeat it.
    *
    * @generated from rpc hooklane.v1.EndpointService.DeleteOwner
    */
