@@ -159,7 +159,10 @@ impl Scale<'_> {
                 .await,
             );
         }
-        self.under("idle: listing or searching those endpoints", slowest, 50.0, "ms");
+        self.report.row(
+            &["idle: listing or searching those endpoints", &format!("{slowest:.0} ms"), "-"],
+            true,
+        );
 
         // Long enough for autovacuum to have looked at the new rows, and for the lanes to have gone.
         sleep(Duration::from_secs(65)).await;

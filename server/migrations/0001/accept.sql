@@ -18,7 +18,7 @@ CREATE PROCEDURE hooklane.accept(
     OUT verdicts smallint[],
     -- For a duplicate: how many endpoints the original went to.
     OUT earlier_counts integer[],
-    -- The queue counter before, and the number after which this commit's start. Each event takes
+    -- The queue counter before, and the number that this commit's numbers follow. Each event takes
     -- one, stored or not, and is followed by its deliveries.
     OUT previous bigint, OUT base bigint,
     -- One entry a delivery. The version is NULL for a disabled endpoint.

@@ -44,7 +44,7 @@ BEGIN
 END $$;
 
 -- The same for a single success. An endpoint in strict order waits for this once an event, and arrays
--- would make it half as long again.
+-- would add a sixth to the wait.
 CREATE FUNCTION hooklane.record_success(
     server bigint, endpoint_num bigint, version bigint, delivery bigint, number integer,
     event_id text, event_type text, url text, started_at timestamptz, duration_us bigint, status smallint
