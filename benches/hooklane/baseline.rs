@@ -1,30 +1,32 @@
 //! The textbook outbox in `benches/baseline/`, run by pgbench.
 
-use crate::{
-    report::median,
-    support::{Database, Postgres},
-};
+use crate::{load::remove, support::Postgres};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline");
 
-/// Events a second with so many clients: the median of three runs.
-pub async fn rate(postgres: &Postgres, clients: usize) -> f64 {
-    let (database, mut runs) = (postgres.database().await, Vec::new());
-    for _ in 0..3 {
-        runs.push(run(&database, clients).await);
-    }
-    median(runs, |rate| *rate)
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    pub name: &'static str,
+    clients: usize,
 }
 
-async fn run(database: &Database, clients: usize) -> f64 {
-    database.tool("psql", &["-q", "-f", &format!("{FOLDER}/schema.sql"), "-c", "CHECKPOINT"]).await;
-    let (threads, clients, script) =
-        (clients.min(2).to_string(), clients.to_string(), format!("{FOLDER}/event.sql"));
-    let printed = database
-        .tool(
-            "pgbench",
-            &["-n", "-M", "prepared", "-c", &clients, "-j", &threads, "-T", "5", "-f", &script],
-        )
-        .await;
-    printed.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+pub const B: Baseline = Baseline { name: "B", clients: 16 };
+pub const B1: Baseline = Baseline { name: "B1", clients: 1 };
+
+impl Baseline {
+    /// Events a second, in one run on a new database.
+    pub async fn rate(self, postgres: &Postgres) -> f64 {
+        let database = postgres.database().await;
+        let (schema, script) = (format!("{FOLDER}/schema.sql"), format!("{FOLDER}/event.sql"));
+        database.tool("psql", &["-q", "-f", &schema, "-c", "CHECKPOINT"]).await;
+        let (threads, clients) = (self.clients.min(2).to_string(), self.clients.to_string());
+        let printed = database
+            .tool(
+                "pgbench",
+                &["-n", "-M", "prepared", "-c", &clients, "-j", &threads, "-T", "5", "-f", &script],
+            )
+            .await;
+        remove(&database).await;
+        printed.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+    }
 }

@@ -72,6 +72,12 @@ pub async fn create(
     stream::iter(endpoints).map(add).buffered(8).collect().await
 }
 
+/// Drops a database, so that no vacuum of it runs during the next measurement.
+pub async fn remove(database: &Database) {
+    let other = Database { name: "postgres".into(), ..database.clone() };
+    other.execute(&format!("DROP DATABASE {} WITH (FORCE)", database.name)).await;
+}
+
 impl Stage {
     pub async fn new(postgres: &Postgres, shape: Shape, flags: &[&str]) -> Self {
         let server = Server::on(&postgres.database().await, &[&["--dev"], flags].concat()).await;
@@ -94,14 +100,17 @@ impl Stage {
         }
     }
 
-    /// Stops the server and removes the database, so that no vacuum of it runs during the next one.
+    /// One run with a new server on a new database.
+    pub async fn once<T>(postgres: &Postgres, shape: Shape, run: impl AsyncFn(&Self) -> T) -> T {
+        let stage = Self::new(postgres, shape, &[]).await;
+        let result = run(&stage).await;
+        stage.clear().await;
+        result
+    }
+
     pub async fn clear(mut self) {
         self.server.process.end(nix::sys::signal::Signal::SIGKILL).await;
-        let (name, other) = (
-            &self.server.database.name,
-            Database { name: "postgres".into(), ..self.server.database.clone() },
-        );
-        other.execute(&format!("DROP DATABASE {name} WITH (FORCE)")).await;
+        remove(&self.server.database).await;
     }
 
     pub async fn set_enabled(&self, enabled: bool) {

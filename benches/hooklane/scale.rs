@@ -20,7 +20,6 @@ use crate::{
     load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create},
     machine::{descriptors, peak_megabytes, resident_megabytes},
     report::{Report, median},
-    speed::thrice,
     support::*,
 };
 
@@ -70,11 +69,16 @@ impl Scale<'_> {
 
     /// The first workload without any condition. It is measured next to each, since machines drift.
     async fn speed(&self) -> f64 {
-        median(
-            thrice(&self.postgres, MANY_OWNERS, async |stage| stage.deliver_for(RUN).await.rate)
-                .await,
-            |rate| *rate,
-        )
+        self.median_afresh(async |stage| stage.deliver_for(RUN).await.rate).await
+    }
+
+    /// Of three runs, each on a new stage.
+    async fn median_afresh(&self, run: impl AsyncFn(&Stage) -> f64) -> f64 {
+        let mut runs = Vec::new();
+        for _ in 0..3 {
+            runs.push(Stage::once(&self.postgres, MANY_OWNERS, &run).await);
+        }
+        median(runs, |rate| *rate)
     }
 
     fn share(&mut self, condition: &str, rate: f64, speed: f64, must: f64) {
@@ -277,7 +281,7 @@ impl Scale<'_> {
             };
             stage.measure(seen).await.rate
         };
-        let rate = median(thrice(&self.postgres, MANY_OWNERS, watched).await, |rate| *rate);
+        let rate = self.median_afresh(watched).await;
         self.share(
             "watchers: ten of every attempt, one of them stalled",
             rate,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::{
-    baseline,
+    baseline::{B, B1, Baseline},
     load::{KIB, MANY_OWNERS, Measured, RUN, Shape, Stage},
     report::{Report, median, percentile},
     support::Postgres,
@@ -13,17 +13,16 @@ const FAN_OUT: Shape = Shape { owners: 10, endpoints_each: 10, emitters: 100 };
 const STRICT: Shape = Shape { owners: 1, endpoints_each: 1, emitters: 16 };
 const BATCHES: Shape = Shape { owners: 8, endpoints_each: 1, emitters: 8 };
 
-/// Three runs, each with a new server on a new database.
-pub async fn thrice<T>(
+/// Three runs, each with the baseline's rate from just before it, since machines drift.
+async fn beside<T>(
+    baseline: Baseline,
     postgres: &Postgres,
     shape: Shape,
     run: impl AsyncFn(&Stage) -> T,
-) -> Vec<T> {
+) -> Vec<(f64, T)> {
     let mut runs = Vec::new();
     for _ in 0..3 {
-        let stage = Stage::new(postgres, shape, &[]).await;
-        runs.push(run(&stage).await);
-        stage.clear().await;
+        runs.push((baseline.rate(postgres).await, Stage::once(postgres, shape, &run).await));
     }
     runs
 }
@@ -31,19 +30,19 @@ pub async fn thrice<T>(
 fn row(
     report: &mut Report,
     name: &str,
-    runs: Vec<Measured>,
-    (unit, base): (&str, f64),
+    runs: Vec<(f64, Measured)>,
+    Baseline { name: unit, .. }: Baseline,
     [must, aim]: [f64; 2],
 ) {
-    let Measured { rate, cpu: [server, postgres, driver] } = median(runs, |it| it.rate);
-    let (ratio, targets) =
-        (format!("{:.1} {unit}", rate / base), format!("{must} {unit} ({aim} {unit})"));
+    let (base, Measured { rate, cpu: [server, postgres, driver] }) =
+        median(runs, |(base, measured)| measured.rate / base);
     report.row(
         &[
             name,
             &format!("{rate:.0}"),
-            &ratio,
-            &targets,
+            &format!("{unit} = {base:.0}"),
+            &format!("{:.2} {unit}", rate / base),
+            &format!("{must} {unit} ({aim} {unit})"),
             &format!("{server:.0} / {postgres:.0} / {driver:.0}"),
         ],
         rate >= must * base,
@@ -52,42 +51,25 @@ fn row(
 
 pub async fn run(report: &mut Report) {
     let postgres = Postgres::start(&[]);
-    let (b, b1) = (baseline::rate(&postgres, 16).await, baseline::rate(&postgres, 1).await);
-    println!("Baseline: B = {b:.0} and B1 = {b1:.0} events a second, so T = {:.2} ms", 1e3 / b1);
     report.header(&[
         "Workload",
         "Per second",
+        "Baseline",
         "Ratio",
         "Must (aim)",
         "CPU µs each: server / Postgres / driver",
     ]);
 
     // In the last two, emits outrun deliveries several times over, and the run lasts that much longer.
-    for (name, shape, length, base, targets) in [
-        (
-            "owners: 100 with one endpoint each, 100 emitters",
-            MANY_OWNERS,
-            RUN,
-            ("B", b),
-            [2.0, 4.0],
-        ),
-        (
-            "fanout: 10 owners with 10 endpoints each, 100 emitters",
-            FAN_OUT,
-            RUN / 3,
-            ("B", b),
-            [4.0, 6.0],
-        ),
-        ("strict: one endpoint, 16 emitters", STRICT, RUN / 3, ("B1", b1), [1.5, 3.0]),
+    for (name, shape, length, baseline, targets) in [
+        ("owners: 100 with one endpoint each, 100 emitters", MANY_OWNERS, RUN, B, [2.0, 4.0]),
+        ("fanout: 10 owners with 10 endpoints each, 100 emitters", FAN_OUT, RUN / 3, B, [4.0, 6.0]),
+        ("strict: one endpoint, 16 emitters", STRICT, RUN / 3, B1, [1.5, 3.0]),
     ] {
         if report.wants(name.split(':').next().unwrap()) {
-            row(
-                report,
-                name,
-                thrice(&postgres, shape, async |stage| stage.deliver_for(length).await).await,
-                base,
-                targets,
-            );
+            let deliver = async |stage: &Stage| stage.deliver_for(length).await;
+            let runs = beside(baseline, &postgres, shape, deliver).await;
+            row(report, name, runs, baseline, targets);
         }
     }
 
@@ -100,26 +82,29 @@ pub async fn run(report: &mut Report) {
             };
             stage.measure(emit).await
         };
+        let runs = beside(B, &postgres, BATCHES, accept).await;
         row(
             report,
             "batch: EmitBatch of 100, endpoints disabled, 8 emitters",
-            thrice(&postgres, BATCHES, accept).await,
-            ("B", b),
+            runs,
+            B,
             [5.0, 10.0],
         );
     }
 
     if report.wants("latency") {
-        let runs = thrice(&postgres, MANY_OWNERS, async |stage| stage.latencies().await).await;
+        let runs = beside(B1, &postgres, MANY_OWNERS, Stage::latencies).await;
         for (name, share, must, aim) in [("median", 0.5, 3.0, 1.5), ("p99", 0.99, 8.0, 3.0)] {
-            let seconds = median(runs.iter().map(|run| percentile(run, share)).collect(), |it| *it);
+            let runs = runs.iter().map(|(b1, run)| (*b1, percentile(run, share)));
+            let (b1, seconds) = median(runs.collect(), |(b1, seconds)| b1 * seconds);
             let name =
                 format!("latency: Emit to arrival at 200 a second, {name} {:.2} ms", seconds * 1e3);
             report.row(
                 &[
                     &name,
                     "200",
-                    &format!("{:.1} T", seconds * b1),
+                    &format!("T = {:.2} ms", 1e3 / b1),
+                    &format!("{:.2} T", seconds * b1),
                     &format!("{must} T ({aim} T)"),
                     "",
                 ],
