@@ -57,29 +57,28 @@ macro_rules! listing {
     };
 }
 
-/// Only failures are indexed by delivery. A delivery names its one success itself.
+/// Here and below, `= ANY` keeps a column in the sort order, so that the planner cannot walk the
+/// whole log instead.
 macro_rules! of_deliveries {
     ($deliveries:literal) => {
         listing!(concat!(
-            "SELECT a.* FROM (", $deliveries, ") d, LATERAL (
-                 (SELECT * FROM hooklane.attempts WHERE delivery = ANY (ARRAY[d.seq]) AND NOT success AND seq < $6
-                  ORDER BY delivery DESC, seq DESC LIMIT $7)
-                 UNION ALL
-                 SELECT * FROM hooklane.attempts WHERE seq = d.finished_seq AND d.state = 2
+            "SELECT a.* FROM (",
+            $deliveries,
+            ") d, LATERAL (
+                 SELECT * FROM hooklane.attempts
+                 WHERE delivery = ANY (ARRAY[d.seq]) AND seq < $6 AND NOT ($5 AND success)
+                 ORDER BY delivery DESC, seq DESC LIMIT $7
              ) a"
         ))
     };
 }
 
-const BY_DELIVERY: &str = of_deliveries!(
-    "SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq = $3"
-);
+const BY_DELIVERY: &str = of_deliveries!("SELECT $3 AS seq");
 const BY_EVENT: &str = of_deliveries!(
     "SELECT d.* FROM hooklane.events v,
      LATERAL (SELECT * FROM hooklane.deliveries_of(v.seq, v.fanout) OFFSET 0) d WHERE v.id = $4"
 );
-/// Merges the endpoints whose newest attempt can reach the page. `= ANY` keeps the endpoint in the
-/// sort order, so that the planner cannot walk the whole log instead.
+/// Merges the endpoints whose newest attempt can reach the page.
 const BY_ENDPOINT: &str = listing!(
     "SELECT a.* FROM (
          SELECT p.num FROM hooklane.endpoints p, LATERAL (

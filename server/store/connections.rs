@@ -41,6 +41,7 @@ const SESSION: &str = "
     SET max_parallel_workers_per_gather = 0;
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
+    SET enable_indexonlyscan = off;
     SET enable_hashjoin = off;
     SET enable_mergejoin = off;
     SET enable_memoize = off;

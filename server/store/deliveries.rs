@@ -90,9 +90,9 @@ macro_rules! listings {
             described!(
                 "SELECT d.* FROM unnest($4) s(state), LATERAL (
                      SELECT * FROM hooklane.deliveries d
-                     WHERE state + 0 = s.state AND seq", $beyond, "$5
+                     WHERE state + 0 = s.state AND seq + 0", $beyond, "$5
                        AND endpoint NOT IN (SELECT endpoint FROM hooklane.purges)
-                     ORDER BY seq", $direction, "LIMIT $6
+                     ORDER BY seq + 0", $direction, "LIMIT $6
                  ) d
                  ORDER BY d.seq", $direction, "LIMIT $6";
                 "ORDER BY d.seq", $direction
@@ -106,7 +106,7 @@ const OLDEST_FIRST: [&str; 3] = listings!(" > ", " ");
 
 impl Store {
     pub async fn delivery(&self, seq: i64) -> Result<Option<DeliveryRow>> {
-        let sql = described!("SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq = $1";);
+        let sql = described!("SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 = $1";);
         self.api.optional(sqlx::query(sql).bind(seq)).await
     }
 

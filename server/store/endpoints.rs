@@ -72,10 +72,10 @@ macro_rules! with_status {
                         WHERE endpoint = e.num AND state = ANY ('{1,2,3,4}')
                           AND seq > (SELECT folded_queue FROM hooklane.meta)) AS pending,
                     l.delivered + logged.delivered AS delivered,
-                    (SELECT min(seq) FROM hooklane.deliveries
+                    (SELECT min(seq) FROM hooklane.undelivered
                      WHERE endpoint = e.num AND state = 1 AND seq > l.floor) AS head,
                     CASE WHEN e.disabled_reason IS NULL AND e.last_error <> '' THEN greatest(e.probe_at, (
-                        SELECT min(next_attempt_at) FROM hooklane.deliveries
+                        SELECT min(next_attempt_at) FROM hooklane.undelivered
                         WHERE endpoint = e.num AND state = 1 AND failures > 0)) END AS next_attempt_at
              FROM (SELECT * FROM hooklane.endpoints WHERE ", $page, ") e
              CROSS JOIN LATERAL (SELECT * FROM hooklane.lanes WHERE endpoint = e.num LIMIT 1) l

@@ -1,7 +1,24 @@
 //! Removes the rows of deleted endpoints, and all that names an owner.
 
-use super::{Result, Store};
+use super::{Result, State, Store};
 use crate::model::event::SYSTEM_OWNER;
+
+/// Removes the next rows of endpoint `$1` after `$2`, and returns the last.
+macro_rules! purge {
+    ($table:literal) => {
+        concat!(
+            "WITH batch AS MATERIALIZED (
+                 SELECT ctid, seq FROM hooklane.",
+            $table,
+            "
+                 WHERE endpoint = ANY (ARRAY[$1]) AND seq > $2 ORDER BY endpoint, seq LIMIT 5000
+             ), removed AS (DELETE FROM hooklane.",
+            $table,
+            " WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
+             SELECT max(seq) FROM batch"
+        )
+    };
+}
 
 impl Store {
     /// Removes what deleted endpoints have left behind: one owner's, or with `""` everyone's.
@@ -13,20 +30,16 @@ impl Store {
             let Some((endpoint,)) = self.upkeep.optional::<(i64,)>(query.bind(owner)).await? else {
                 return Ok(());
             };
-            let deliveries = "
+            let undelivered = "
                 WITH batch AS MATERIALIZED (
-                    SELECT ctid, seq FROM hooklane.deliveries
+                    SELECT ctid, seq FROM hooklane.undelivered
                     WHERE endpoint = $1 AND state = $3 AND seq > $2 ORDER BY seq LIMIT 5000
-                ), removed AS (DELETE FROM hooklane.deliveries WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
+                ), removed AS (DELETE FROM hooklane.undelivered WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
                 SELECT max(seq) FROM batch";
-            let attempts = "
-                WITH batch AS MATERIALIZED (
-                    SELECT ctid, seq FROM hooklane.attempts
-                    WHERE endpoint = ANY (ARRAY[$1]) AND seq > $2 ORDER BY endpoint, seq LIMIT 5000
-                ), removed AS (DELETE FROM hooklane.attempts WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
-                SELECT max(seq) FROM batch";
-            for (sql, state) in (1..=4_i16).map(|state| (deliveries, state)).chain([(attempts, 0)])
-            {
+            let undelivered =
+                [State::Pending, State::Failed, State::Skipped].map(|it| (undelivered, Some(it)));
+            let rest = [purge!("delivered"), purge!("other_attempts")].map(|it| (it, None));
+            for (sql, state) in undelivered.into_iter().chain(rest) {
                 let mut after = Some(0_i64);
                 while let Some(seq) = after {
                     after = self

@@ -79,11 +79,11 @@ impl Store {
                  SELECT greatest(r.after, floor) AS after FROM hooklane.lanes WHERE endpoint = r.endpoint LIMIT 1
              ) l
              CROSS JOIN LATERAL (
-                 (SELECT * FROM hooklane.deliveries
+                 (SELECT * FROM hooklane.undelivered
                   WHERE r.key IS NULL AND endpoint = r.endpoint AND state = 1 AND seq > l.after AND seq <= r.upto
                   ORDER BY seq LIMIT r.most)
                  UNION ALL
-                 (SELECT * FROM hooklane.deliveries
+                 (SELECT * FROM hooklane.undelivered
                   WHERE r.key IS NOT NULL AND ordering_key = ANY (ARRAY[r.key]) AND ordering_key <> ''
                     AND endpoint = r.endpoint AND state = 1 AND seq > l.after AND seq <= r.upto
                   ORDER BY ordering_key, seq LIMIT r.most)

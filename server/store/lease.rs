@@ -92,13 +92,13 @@ impl Store {
     ) -> Result<Vec<Woken>> {
         let query = sqlx::query(
             "SELECT w.endpoint, w.seq, e.version, e.enabled AND (w.seq > 0 OR EXISTS (
-                        SELECT FROM hooklane.deliveries WHERE endpoint = w.endpoint AND state = 1
+                        SELECT FROM hooklane.undelivered WHERE endpoint = w.endpoint AND state = 1
                            AND seq > (SELECT floor FROM hooklane.lanes WHERE endpoint = w.endpoint)
                     )) AS has_work
              FROM (
                  SELECT endpoint, max(seq) AS seq FROM (
-                     SELECT endpoint, seq FROM hooklane.deliveries
-                     WHERE state + 0 = 1 AND seq > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> 0))
+                     SELECT endpoint + 0 AS endpoint, seq FROM hooklane.undelivered
+                     WHERE state + 0 = 1 AND seq + 0 > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> 0))
                      UNION ALL
                      SELECT num, 0 FROM hooklane.endpoints
                      WHERE version > least($2, (SELECT folded_log FROM hooklane.meta WHERE $4 <> 0))

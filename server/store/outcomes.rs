@@ -142,8 +142,8 @@ impl Store {
     ) -> Result<Option<AttemptRow>> {
         // The row lock makes a delete that wins the log lock first visible here.
         let query = sqlx::query(
-            "INSERT INTO hooklane.attempts (seq, endpoint, started_at, duration_us, number, status, success,
-                                            finishes, owner, event_id, event_type, url, error, response)
+            "INSERT INTO hooklane.other_attempts (seq, endpoint, started_at, duration_us, number, status, success,
+                                                  finishes, owner, event_id, event_type, url, error, response)
              SELECT drawn, num, $3, $4, 1, $5, $9 = '', false, owner, $6, $7, $8, $9, $10
              FROM hooklane.next_log_seq() drawn
              CROSS JOIN LATERAL (SELECT * FROM hooklane.endpoints WHERE num = $1 AND drawn > 0 FOR KEY SHARE) e

@@ -18,6 +18,7 @@ const MIGRATIONS: [(&str, &str); 1] = [(
     "first schema",
     concat!(
         include_str!("../migrations/0001/tables.sql"),
+        include_str!("../migrations/0001/deliveries.sql"),
         include_str!("../migrations/0001/counters.sql"),
         include_str!("../migrations/0001/accept.sql"),
         include_str!("../migrations/0001/emit.sql"),

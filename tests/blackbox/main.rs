@@ -18,6 +18,7 @@ mod mcp;
 mod operations;
 mod order;
 mod outages;
+mod plans;
 mod pressure;
 mod private_postgres;
 mod requests;

@@ -39,7 +39,7 @@ async fn the_next_request_waits_until_the_last_outcome_is_committed() {
     receiver.next().await;
 
     let mut blocker = server.database.connect().await;
-    execute(&mut blocker, "BEGIN; LOCK hooklane.attempts IN EXCLUSIVE MODE").await;
+    execute(&mut blocker, "BEGIN; LOCK hooklane.delivered IN EXCLUSIVE MODE").await;
     release.open();
     until("the outcome's commit to wait", async || server.database.waits_in("record").await).await;
     server.emit(["third"]).await;
@@ -82,7 +82,7 @@ async fn commits_are_durable_where_the_database_defaults_to_less() {
                  RETURN NULL;
              END $$;
              CREATE TRIGGER durable BEFORE INSERT ON hooklane.events EXECUTE FUNCTION refuse();
-             CREATE TRIGGER durable BEFORE INSERT ON hooklane.attempts EXECUTE FUNCTION refuse();",
+             CREATE TRIGGER durable BEFORE INSERT ON hooklane.delivered EXECUTE FUNCTION refuse();",
         )
         .await;
     let added = server.add_endpoint(&receiver).await;

@@ -103,7 +103,7 @@ BEGIN
     -- `width_bucket(n, queued_events)` is how many deliveries the first n events have. A subquery makes
     -- one flat copy of the variable, which each call would otherwise make for itself.
     WITH queued AS (
-        INSERT INTO hooklane.deliveries (endpoint, seq, event_seq, size, owner, ordering_key)
+        INSERT INTO hooklane.undelivered (endpoint, seq, event_seq, size, owner, ordering_key)
         SELECT queued_endpoints[k], base + n + k, base + n + width_bucket(n - 1, (SELECT queued_events[:])),
                octet_length(datas[n]), owners[n], keys[n]
         FROM unnest(queued_events) WITH ORDINALITY q(n, k)

@@ -29,10 +29,8 @@ LANGUAGE sql IMMUTABLE RETURN (shards >> (endpoint % 64)::integer) & 1 = 1;
 CREATE FUNCTION hooklane.queue_top() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN greatest(
-        (SELECT max(seq) FROM hooklane.events),
-        (SELECT max((SELECT max(seq) FROM hooklane.deliveries WHERE state + 0 = s AND seq > m.folded_queue))
-         FROM generate_series(1, 4) s, hooklane.meta m),
-        (SELECT folded_queue FROM hooklane.meta));
+        (SELECT seq + fanout FROM hooklane.events ORDER BY seq DESC LIMIT 1),
+        (SELECT greatest(requeued, folded_queue) FROM hooklane.meta));
 END $$;
 
 CREATE FUNCTION hooklane.attempts_top() RETURNS bigint LANGUAGE plpgsql STABLE AS $$

@@ -14,7 +14,8 @@ $$;
 -- Commits the outcomes that are nearly all there are: successes of untroubled endpoints. Returns the
 -- deliveries that were such, and leaves the rest to `record`.
 --
--- Unnesting in the select list needs no tuplestore.
+-- Unnesting in the select list needs no tuplestore. In a join on the key, the planner could begin
+-- with all that waits.
 CREATE FUNCTION hooklane.record_successes(
     server bigint, endpoints bigint[], versions bigint[], seqs bigint[], numbers integer[],
     event_ids text[], event_types text[], urls text[], starts timestamptz[], durations bigint[], statuses smallint[]
@@ -24,23 +25,25 @@ DECLARE
     locked boolean := hooklane.lock_log() IS NULL;
     base bigint := hooklane.draw('hooklane.log_counter', cardinality(seqs));
 BEGIN
-    RETURN QUERY WITH delivered AS (
-        UPDATE hooklane.deliveries d
-        SET state = 2, attempt_count = o.number, finished_seq = o.log_seq, next_attempt_at = NULL
-        FROM (
+    RETURN QUERY WITH taken AS (
+        DELETE FROM hooklane.undelivered d
+        USING (
             SELECT generate_series(base + 1, base + cardinality(seqs)) AS log_seq, unnest(endpoints) AS endpoint,
                    unnest(versions) AS version, unnest(seqs) AS seq, unnest(numbers) AS number,
                    unnest(event_ids) AS event_id, unnest(event_types) AS event_type, unnest(urls) AS url,
                    unnest(starts) AS started_at, unnest(durations) AS duration_us, unnest(statuses) AS status
         ) o
-        WHERE d.endpoint = (SELECT * FROM hooklane.if_untroubled(server, o.endpoint, o.version))
-          AND d.state = 1 AND d.seq = o.seq
-        RETURNING o.*, d.owner
+        WHERE d.ctid = (
+            SELECT ctid FROM hooklane.undelivered
+            WHERE endpoint = (SELECT * FROM hooklane.if_untroubled(server, o.endpoint, o.version))
+              AND state = 1 AND seq = o.seq)
+        RETURNING o.*, d.event_seq, d.replay, d.owner
     )
-    INSERT INTO hooklane.attempts (seq, endpoint, delivery, started_at, duration_us, number, status,
-                                   success, finishes, owner, event_id, event_type, url, error, response)
-    SELECT log_seq, endpoint, seq, started_at, duration_us, number, status, true, true, owner, event_id, event_type, url, '', ''
-    FROM delivered RETURNING delivery;
+    INSERT INTO hooklane.delivered (log_seq, endpoint, seq, event_seq, started_at, duration_us, number, status,
+                                    replay, finishes, owner, event_id, event_type, url)
+    SELECT log_seq, endpoint, seq, event_seq, started_at, duration_us, number, status,
+           replay, true, owner, event_id, event_type, url
+    FROM taken RETURNING seq;
 END $$;
 
 -- The same for a single success. An endpoint in strict order waits for this once an event, and arrays
@@ -52,17 +55,16 @@ CREATE FUNCTION hooklane.record_success(
 DECLARE
     locked boolean := hooklane.lock_log() IS NULL;
     log_seq bigint := hooklane.draw('hooklane.log_counter', 1) + 1;
-    its_owner text;
+    taken record;
 BEGIN
-    UPDATE hooklane.deliveries
-    SET state = 2, attempt_count = number, finished_seq = log_seq, next_attempt_at = NULL
+    DELETE FROM hooklane.undelivered
     WHERE endpoint = (SELECT * FROM hooklane.if_untroubled(server, endpoint_num, version)) AND state = 1 AND seq = delivery
-    RETURNING owner INTO its_owner;
+    RETURNING event_seq, replay, owner INTO taken;
     IF FOUND THEN
-        INSERT INTO hooklane.attempts (seq, endpoint, delivery, started_at, duration_us, number, status,
-                                       success, finishes, owner, event_id, event_type, url, error, response)
-        VALUES (log_seq, endpoint_num, delivery, started_at, duration_us, number, status,
-                true, true, its_owner, event_id, event_type, url, '', '');
+        INSERT INTO hooklane.delivered (log_seq, endpoint, seq, event_seq, started_at, duration_us, number, status,
+                                        replay, finishes, owner, event_id, event_type, url)
+        VALUES (log_seq, endpoint_num, delivery, taken.event_seq, started_at, duration_us, number, status,
+                taken.replay, true, taken.owner, event_id, event_type, url);
     END IF;
     RETURN FOUND;
 END $$;
@@ -80,7 +82,7 @@ BEGIN
     SELECT * INTO e FROM hooklane.endpoints WHERE num = endpoint_num;
     IF new_state = 2 THEN
         now_failing := e.failing AND EXISTS (
-            SELECT FROM hooklane.deliveries WHERE endpoint = e.num AND state = 1 AND failures >= 5 AND failures > 0);
+            SELECT FROM hooklane.undelivered WHERE endpoint = e.num AND state = 1 AND failures >= 5 AND failures > 0);
         cause := CASE WHEN now_failing THEN e.last_error ELSE '' END;
     ELSE
         now_failing := e.failing OR greatest(streak, key_failures) >= 5;
@@ -132,10 +134,10 @@ BEGIN
     base := hooklane.draw('hooklane.log_counter', cardinality(seqs));
     SELECT shards INTO held FROM hooklane.servers WHERE id = server;
 
-    -- The lateral joins and the update by ctid leave the planner no choice, so a plan made while
+    -- The lateral joins and the writes by ctid leave the planner no choice, so a plan made while
     -- the tables were empty stays good. The log lock keeps every other update off these rows.
     WITH outcome AS MATERIALIZED (
-        SELECT o.*, e.owner, e.version AS current_version, e.troubled, d.ctid AS row, d.state AS was,
+        SELECT o.*, e.owner, e.version AS current_version, e.troubled, d.ctid AS row,
                o.state = 2 OR (o.version = e.version AND d.state = 1) AS applies
         FROM unnest(endpoints, versions, seqs, numbers, states, failure_counts, excuses, next_attempts,
                     event_ids, event_types, urls, starts, durations, statuses, errors, responses)
@@ -147,25 +149,34 @@ BEGIN
             WHERE num = o.endpoint AND hooklane.may_send(server, held, num, held_by) LIMIT 1
         ) e ON true
         LEFT JOIN LATERAL (
-            SELECT ctid, state FROM hooklane.deliveries
+            SELECT ctid, state FROM hooklane.undelivered
             WHERE e.version IS NOT NULL AND endpoint = o.endpoint AND state = ANY ('{1,4}') AND seq = o.seq
               AND attempt_count = o.number - 1 LIMIT 1
         ) d ON true
     ), updated AS (
-        UPDATE hooklane.deliveries d
+        UPDATE hooklane.undelivered d
         SET attempt_count = o.number,
             state = CASE WHEN o.applies THEN o.state ELSE d.state END,
             failures = CASE WHEN o.applies THEN o.failures ELSE d.failures END,
             excused = CASE WHEN o.applies THEN o.excused ELSE d.excused END,
             next_attempt_at = CASE WHEN o.applies THEN o.next_attempt_at END,
             finished_seq = CASE WHEN o.applies AND o.state <> 1 THEN base + o.n ELSE d.finished_seq END
-        FROM outcome o WHERE d.ctid = o.row
+        FROM outcome o WHERE d.ctid = o.row AND o.state <> 2
     ), logged AS (
-        INSERT INTO hooklane.attempts (seq, endpoint, delivery, started_at, duration_us, next_attempt_at, number,
-                                       status, success, finishes, owner, event_id, event_type, url, error, response)
+        INSERT INTO hooklane.other_attempts (seq, endpoint, delivery, started_at, duration_us, next_attempt_at, number,
+                                             status, success, finishes, owner, event_id, event_type, url, error, response)
         SELECT base + n, endpoint, seq, started_at, duration_us, CASE WHEN applies THEN next_attempt_at END, number,
-               status, state = 2, applies AND was = 1 AND state <> 1, owner, event_id, event_type, url, error, response
-        FROM outcome WHERE row IS NOT NULL
+               status, false, applies AND state <> 1, owner, event_id, event_type, url, error, response
+        FROM outcome WHERE row IS NOT NULL AND state <> 2
+    ), taken AS (
+        DELETE FROM hooklane.undelivered d USING outcome o WHERE d.ctid = o.row AND o.state = 2
+        RETURNING o.*, d.event_seq, d.replay, d.state = 1 AS finishes
+    ), moved AS (
+        INSERT INTO hooklane.delivered (log_seq, endpoint, seq, event_seq, started_at, duration_us, number, status,
+                                        replay, finishes, owner, event_id, event_type, url)
+        SELECT base + n, endpoint, seq, event_seq, started_at, duration_us, number, status,
+               replay, finishes, owner, event_id, event_type, url
+        FROM taken
     )
     SELECT array_agg(current_version ORDER BY n),
            array_agg(n ORDER BY n) FILTER (

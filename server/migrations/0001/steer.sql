@@ -9,7 +9,7 @@ END $$;
 
 -- Ends every wait of an endpoint. With `afresh`, the retry policy starts over too.
 CREATE FUNCTION hooklane.end_backoff(endpoint_num bigint, afresh boolean) RETURNS void LANGUAGE sql AS $$
-    UPDATE hooklane.deliveries
+    UPDATE hooklane.undelivered
     SET next_attempt_at = NULL, failures = CASE WHEN afresh THEN 0 ELSE failures END, excused = excused AND NOT afresh
     WHERE endpoint = endpoint_num AND state = 1 AND failures > 0
 $$;
@@ -42,7 +42,7 @@ BEGIN
     WITH gone AS (
         DELETE FROM hooklane.endpoints e
         WHERE num = ANY (nums) AND (force OR NOT EXISTS (
-            SELECT FROM hooklane.deliveries WHERE endpoint = e.num AND state = 1))
+            SELECT FROM hooklane.undelivered WHERE endpoint = e.num AND state = 1))
         RETURNING num, owner
     )
     INSERT INTO hooklane.purges SELECT * FROM gone;
@@ -59,19 +59,19 @@ DECLARE
 BEGIN
     PERFORM hooklane.lock_log();
     SELECT (settings ->> 'concurrency')::integer = 1 INTO strict_order FROM hooklane.endpoints WHERE num = endpoint_num;
-    SELECT ordering_key INTO key FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = 1 AND seq = delivery;
+    SELECT ordering_key INTO key FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1 AND seq = delivery;
     IF NOT FOUND THEN
         RETURN true;
     ELSIF strict_order THEN
-        SELECT min(seq) INTO head FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = 1;
+        SELECT min(seq) INTO head FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1;
     ELSIF key <> '' THEN
-        SELECT min(seq) INTO head FROM hooklane.deliveries
+        SELECT min(seq) INTO head FROM hooklane.undelivered
         WHERE ordering_key = key AND endpoint = endpoint_num AND state = 1 AND ordering_key <> '';
     END IF;
     IF head < delivery THEN
         RETURN false;
     END IF;
-    UPDATE hooklane.deliveries SET next_attempt_at = NULL WHERE endpoint = endpoint_num AND state = 1 AND seq = delivery;
+    UPDATE hooklane.undelivered SET next_attempt_at = NULL WHERE endpoint = endpoint_num AND state = 1 AND seq = delivery;
     UPDATE hooklane.endpoints SET version = hooklane.next_log_seq(), probe_at = NULL WHERE num = endpoint_num;
     RETURN true;
 END $$;
@@ -82,9 +82,9 @@ DECLARE
     now_seq bigint := hooklane.next_log_seq();
     skipped bigint;
 BEGIN
-    UPDATE hooklane.deliveries SET state = 4, finished_seq = now_seq, next_attempt_at = NULL
+    UPDATE hooklane.undelivered SET state = 4, finished_seq = now_seq, next_attempt_at = NULL
     WHERE ctid = ANY (ARRAY(
-        SELECT (SELECT ctid FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = 1 AND seq = s)
+        SELECT (SELECT ctid FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1 AND seq = s)
         FROM unnest(seqs) s));
     GET DIAGNOSTICS skipped = ROW_COUNT;
     IF skipped > 0 THEN
@@ -104,15 +104,20 @@ DECLARE
 BEGIN
     PERFORM hooklane.lock_queue();
     base := hooklane.draw('hooklane.queue_counter', cardinality(seqs));
-    -- The row lock keeps retention from taking the old delivery, and then its event, before this commits.
+    -- The row locks keep retention from taking an old delivery, and then its event, before this commits.
+    PERFORM FROM unnest(seqs) s, LATERAL (
+        SELECT FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = ANY ('{3,4}') AND seq = s FOR KEY SHARE) d;
+    PERFORM FROM hooklane.delivered WHERE seq + 0 = ANY (seqs) FOR KEY SHARE;
     WITH inserted AS (
-        INSERT INTO hooklane.deliveries (endpoint, seq, event_seq, size, replay, owner, ordering_key)
-        SELECT d.endpoint, base + s.n, d.event_seq, d.size, true, d.owner, d.ordering_key
+        INSERT INTO hooklane.undelivered (endpoint, seq, event_seq, size, replay, owner, ordering_key)
+        SELECT d.endpoint, base + s.n, d.event_seq, e.size, true, d.owner, e.ordering_key
         FROM unnest(seqs) WITH ORDINALITY s(seq, n)
         CROSS JOIN LATERAL (
-            SELECT * FROM hooklane.deliveries
-            WHERE endpoint = endpoint_num AND state = ANY ('{2,3,4}') AND seq = s.seq FOR KEY SHARE
+            SELECT * FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = ANY ('{2,3,4}') AND seq = s.seq LIMIT 1
         ) d
+        CROSS JOIN LATERAL (
+            SELECT octet_length(data) AS size, ordering_key FROM hooklane.events WHERE seq = d.event_seq LIMIT 1
+        ) e
         WHERE EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
           AND NOT (only_latest AND EXISTS (
               SELECT FROM hooklane.deliveries
@@ -120,5 +125,6 @@ BEGIN
         RETURNING seq
     )
     SELECT coalesce(array_agg(seq), '{}') INTO queued FROM inserted;
+    UPDATE hooklane.meta SET requeued = (SELECT max(seq) FROM unnest(queued) seq) WHERE queued <> '{}';
     RETURN queued;
 END $$;

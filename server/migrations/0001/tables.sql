@@ -16,6 +16,8 @@ CREATE TABLE hooklane.meta (
     -- How far `lanes` and `seconds` have been summed up.
     folded_queue bigint NOT NULL DEFAULT 0,
     folded_log bigint NOT NULL DEFAULT 0,
+    -- The newest delivery that was queued again, and so follows no event of its own.
+    requeued bigint NOT NULL DEFAULT 0,
     -- The newest attempt that retention has removed.
     log_horizon bigint NOT NULL DEFAULT 0,
     -- No row at or below this is in the inbox or on its way there, so reads start above the dead ones.
@@ -131,67 +133,6 @@ BEGIN
     WHERE cardinality(words) > 0 AND subject <> ''
       AND hooklane.words(subject) @> CASE WHEN numbers <> '{}' THEN numbers ELSE words[cardinality(words):] END;
 END $$;
-
-CREATE TABLE hooklane.deliveries (
-    endpoint bigint NOT NULL,
-    seq bigint NOT NULL,
-    event_seq bigint NOT NULL,
-    -- The log number at which it finished. For a delivered one, that of its successful attempt.
-    finished_seq bigint,
-    next_attempt_at timestamptz,
-    size integer NOT NULL,
-    attempt_count integer NOT NULL DEFAULT 0,
-    -- Failures that count toward the retry policy. Enabling clears them.
-    failures integer NOT NULL DEFAULT 0,
-    -- 1 pending, 2 delivered, 3 failed, 4 skipped.
-    state smallint NOT NULL DEFAULT 1,
-    -- Other keys have succeeded while this one failed, so it says nothing about the endpoint.
-    excused boolean NOT NULL DEFAULT false,
-    replay boolean NOT NULL DEFAULT false,
-    owner text COLLATE "C" NOT NULL,
-    ordering_key text COLLATE "C" NOT NULL,
-    PRIMARY KEY (endpoint, state, seq)
-) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
--- For queries across endpoints. The `+ 0` hides it from a lane's queries: with one busy endpoint in
--- its statistics the planner would prefer it, and then wade through that backlog for every other.
-CREATE INDEX ON hooklane.deliveries ((state + 0), seq);
-CREATE INDEX ON hooklane.deliveries (ordering_key, endpoint, seq) WHERE state = 1 AND ordering_key <> '';
-CREATE INDEX ON hooklane.deliveries (endpoint, next_attempt_at) WHERE state = 1 AND failures > 0;
-CREATE INDEX ON hooklane.deliveries (event_seq, endpoint, seq) WHERE replay;
-
--- An event's deliveries. Those that it began with need no index by event, which every outcome would
--- have to write.
-CREATE FUNCTION hooklane.deliveries_of(event bigint, fanout integer) RETURNS SETOF hooklane.deliveries
-LANGUAGE sql STABLE AS $$
-    SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq > event AND seq <= event + fanout
-    UNION ALL
-    SELECT * FROM hooklane.deliveries WHERE replay AND event_seq = event
-$$;
-
-CREATE TABLE hooklane.attempts (
-    seq bigint PRIMARY KEY,
-    endpoint bigint NOT NULL,
-    -- NULL for a test ping.
-    delivery bigint,
-    started_at timestamptz NOT NULL,
-    duration_us bigint NOT NULL,
-    next_attempt_at timestamptz,
-    number integer NOT NULL,
-    status smallint,
-    success boolean NOT NULL,
-    -- It took its delivery out of line.
-    finishes boolean NOT NULL,
-    owner text COLLATE "C" NOT NULL,
-    event_id text COLLATE "C" NOT NULL,
-    event_type text NOT NULL,
-    url text NOT NULL,
-    error text NOT NULL,
-    response bytea NOT NULL
-) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
-CREATE INDEX ON hooklane.attempts (endpoint, seq);
-CREATE INDEX ON hooklane.attempts (seq) WHERE NOT success;
-CREATE INDEX ON hooklane.attempts (endpoint, seq) WHERE NOT success;
-CREATE INDEX ON hooklane.attempts (delivery, seq) WHERE NOT success;
 
 -- Events emitted in SQL, until a server moves them to the queue. No index but the key is unique,
 -- so one open transaction never makes another wait.

@@ -23,8 +23,8 @@ BEGIN
         GROUP BY 1, 2
     ), changes AS (
         SELECT endpoint, sum(pending) AS pending, sum(delivered) AS delivered FROM (
-            SELECT endpoint, count(*) AS pending, 0 AS delivered FROM hooklane.deliveries
-            WHERE state + 0 = ANY ('{1,2,3,4}') AND seq > m.folded_queue AND seq <= queue_top GROUP BY 1
+            SELECT endpoint + 0 AS endpoint, count(*) AS pending, 0 AS delivered FROM hooklane.deliveries
+            WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 > m.folded_queue AND seq + 0 <= queue_top GROUP BY 1
             UNION ALL
             SELECT endpoint, -finished, delivered FROM logged
             UNION ALL
@@ -35,7 +35,7 @@ BEGIN
         UPDATE hooklane.lanes l
         SET pending = l.pending + c.pending, delivered = l.delivered + c.delivered,
             floor = least(queue_top, (
-                SELECT min(seq) - 1 FROM hooklane.deliveries d
+                SELECT min(seq) - 1 FROM hooklane.undelivered d
                 WHERE d.endpoint = l.endpoint AND state = 1 AND seq > l.floor))
         FROM changes c WHERE l.endpoint = c.endpoint
     )
@@ -60,17 +60,15 @@ BEGIN
         WHERE subject = about AND subject <> '' AND owner || '' = '_system' LIMIT most);
     queued := ARRAY(
         SELECT q.seq FROM hooklane.events e, hooklane.deliveries_of(e.seq, e.fanout) q WHERE e.seq = ANY (alerts));
-    FOR d IN SELECT endpoint, array_agg(seq) AS seqs FROM hooklane.deliveries
-             WHERE state + 0 = 1 AND seq = ANY (queued) GROUP BY 1 LOOP
+    FOR d IN SELECT endpoint + 0 AS endpoint, array_agg(seq) AS seqs FROM hooklane.undelivered
+             WHERE state + 0 = 1 AND seq + 0 = ANY (queued) GROUP BY 1 LOOP
         PERFORM hooklane.skip(d.endpoint, d.seqs);
     END LOOP;
     -- Only rows that have been summed up may go.
     PERFORM hooklane.fold();
-    FOR d IN DELETE FROM hooklane.deliveries WHERE state + 0 = ANY ('{2,3,4}') AND seq = ANY (queued)
-             RETURNING seq, finished_seq LOOP
-        DELETE FROM hooklane.attempts WHERE delivery = d.seq AND NOT success;
-        DELETE FROM hooklane.attempts WHERE seq = d.finished_seq AND delivery = d.seq;
-    END LOOP;
+    DELETE FROM hooklane.undelivered WHERE state + 0 = ANY ('{3,4}') AND seq + 0 = ANY (queued);
+    DELETE FROM hooklane.delivered WHERE seq + 0 = ANY (queued);
+    DELETE FROM hooklane.other_attempts WHERE delivery = ANY (queued);
     DELETE FROM hooklane.events WHERE seq = ANY (alerts);
     RETURN cardinality(alerts);
 END $$;
