@@ -28,12 +28,10 @@ impl Store {
             FROM (
                 SELECT d.seq, coalesce(later.seq, d.seq) AS latest_seq, coalesce(later.state, d.state) AS latest_state,
                        NOT d.replay OR NOT EXISTS (
-                           SELECT FROM hooklane.deliveries
-                           WHERE endpoint = $1 AND state = ANY ('{1,2,3,4}') AND seq > d.event_seq
-                             AND seq <= (SELECT seq + fanout FROM hooklane.events WHERE seq = d.event_seq)
+                           SELECT FROM hooklane.events v, hooklane.deliveries_to($1, v.seq, v.seq + v.fanout)
+                           WHERE v.seq = d.event_seq
                            UNION ALL
-                           SELECT FROM hooklane.deliveries
-                           WHERE replay AND event_seq = d.event_seq AND endpoint = $1 AND seq < d.seq) AS is_first
+                           SELECT FROM hooklane.replays_of(d.event_seq, $1) WHERE seq < d.seq) AS is_first
                 FROM (
                     SELECT d.* FROM generate_series(2, 4) s, LATERAL (
                         SELECT * FROM hooklane.deliveries
@@ -41,8 +39,7 @@ impl Store {
                     ) d ORDER BY seq LIMIT 1000
                 ) d
                 LEFT JOIN LATERAL (
-                    SELECT seq, state FROM hooklane.deliveries
-                    WHERE replay AND event_seq = d.event_seq AND endpoint = $1 ORDER BY seq DESC LIMIT 1
+                    SELECT seq, state FROM hooklane.replays_of(d.event_seq, $1) ORDER BY seq DESC LIMIT 1
                 ) later ON true
             ) judged";
         let states: Vec<i16> = states.iter().map(|state| *state as i16).collect();

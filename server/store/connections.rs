@@ -29,7 +29,7 @@ const PLAN_LIFE: Duration = Duration::from_secs(2);
 
 /// The database may be the application's, with any defaults, which may also change later. Every
 /// query here is meant to walk an index, whatever the statistics say, and to see what was committed
-/// before it took its lock.
+/// before it took its lock. An index-only scan is one that the planner may run without any condition.
 const SESSION: &str = "
     SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false);
     SET default_transaction_isolation = 'read committed';

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::{EventRow, Result, Store, events::event_columns};
 
-/// The numbers are those of the contract and of the table.
+/// The numbers are those of the contract and of `hooklane.deliveries`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, sqlx::Type)]
 #[repr(i16)]
 pub enum State {

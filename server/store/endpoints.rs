@@ -68,21 +68,20 @@ macro_rules! with_status {
             "SELECT e.num, e.trouble, e.id, e.owner, e.url, e.description, e.event_types, e.settings, e.created_at,
                     e.disabled_reason, e.consecutive_failures, e.failing, e.last_error,
                     l.pending - logged.finished + (
-                        SELECT count(*) FROM hooklane.deliveries
-                        WHERE endpoint = e.num AND state = ANY ('{1,2,3,4}')
-                          AND seq > (SELECT folded_queue FROM hooklane.meta)) AS pending,
+                        SELECT count(*) FROM hooklane.deliveries_to(e.num, m.folded_queue)) AS pending,
                     l.delivered + logged.delivered AS delivered,
-                    (SELECT min(seq) FROM hooklane.undelivered
-                     WHERE endpoint = e.num AND state = 1 AND seq > l.floor) AS head,
+                    (SELECT seq FROM hooklane.undelivered
+                     WHERE endpoint = e.num AND state = 1 AND seq > l.floor ORDER BY seq LIMIT 1) AS head,
                     CASE WHEN e.disabled_reason IS NULL AND e.last_error <> '' THEN greatest(e.probe_at, (
                         SELECT min(next_attempt_at) FROM hooklane.undelivered
                         WHERE endpoint = e.num AND state = 1 AND failures > 0)) END AS next_attempt_at
              FROM (SELECT * FROM hooklane.endpoints WHERE ", $page, ") e
+             CROSS JOIN (SELECT * FROM hooklane.meta LIMIT 1) m
              CROSS JOIN LATERAL (SELECT * FROM hooklane.lanes WHERE endpoint = e.num LIMIT 1) l
              CROSS JOIN LATERAL (
                  SELECT count(*) FILTER (WHERE finishes) AS finished, count(*) FILTER (WHERE success) AS delivered
                  FROM hooklane.attempts
-                 WHERE endpoint = e.num AND seq > (SELECT folded_log FROM hooklane.meta) AND delivery IS NOT NULL
+                 WHERE endpoint = e.num AND seq > m.folded_log AND delivery IS NOT NULL
              ) logged ", $order
         )
     };

@@ -70,7 +70,6 @@ impl Store {
         if ranges.is_empty() {
             return Ok(found);
         }
-        // `= ANY` keeps the key in the sort order, which only the index by key can give.
         let query = sqlx::query(
             "SELECT r.range, d.seq, d.event_seq, d.ordering_key, d.size, d.attempt_count, d.failures, d.excused, d.next_attempt_at
              FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[])
@@ -83,10 +82,8 @@ impl Store {
                   WHERE r.key IS NULL AND endpoint = r.endpoint AND state = 1 AND seq > l.after AND seq <= r.upto
                   ORDER BY seq LIMIT r.most)
                  UNION ALL
-                 (SELECT * FROM hooklane.undelivered
-                  WHERE r.key IS NOT NULL AND ordering_key = ANY (ARRAY[r.key]) AND ordering_key <> ''
-                    AND endpoint = r.endpoint AND state = 1 AND seq > l.after AND seq <= r.upto
-                  ORDER BY ordering_key, seq LIMIT r.most)
+                 (SELECT * FROM hooklane.waiting_with(r.endpoint, r.key, l.after, r.upto, r.most)
+                  WHERE r.key IS NOT NULL OFFSET 0)
              ) d
              ORDER BY d.seq",
         )

@@ -96,12 +96,18 @@ async fn deleting_an_owner_leaves_no_trace_in_a_dump() {
     server.database.execute(&format!("SELECT hooklane.emit('{marker}', 'late', '1')")).await;
     assert!(server.database.dump_holds(marker).await);
 
-    let erased = server
-        .endpoints()
-        .delete_owner(v1::DeleteOwnerRequest { owner: marker.into() })
-        .await
-        .unwrap()
-        .into_inner();
+    // A sweep that has the delivered alerts, and goes on to raise the log's horizon, must not deadlock.
+    let mut sweep = server.database.connect().await;
+    execute(&mut sweep, "BEGIN; SELECT FROM hooklane.delivered WHERE owner = '_system' FOR UPDATE")
+        .await;
+    let sweep = async {
+        until("erasure to wait", async || server.database.waits_in("erase_alerts").await).await;
+        execute(&mut sweep, "UPDATE hooklane.meta SET log_horizon = log_horizon; COMMIT").await;
+    };
+    let (mut endpoints, owner) = (server.endpoints(), marker.into());
+    let (erased, ()) =
+        tokio::join!(endpoints.delete_owner(v1::DeleteOwnerRequest { owner }), sweep);
+    let erased = erased.unwrap().into_inner();
     assert_eq!((erased.endpoint_count, erased.event_count), (1, 1_201));
     assert!(
         !server.database.dump_holds(marker).await && !server.database.dump_holds(&failing.id).await

@@ -3,9 +3,8 @@
 -- whole together again.
 --
 -- `undelivered` is often empty when it is analyzed, and then all its indexes look alike to the planner,
--- whatever backlog follows. So a query within one endpoint says `state` and `seq`, one across
--- endpoints says `state + 0` and `seq + 0` (and groups by `endpoint + 0`),
--- and neither can use the other's index.
+-- whatever backlog follows. `+ 0` leaves it no choice: a query within one endpoint says `state` and
+-- `seq`, and one across endpoints says `state + 0` and `seq + 0`, and groups by `endpoint + 0`.
 CREATE TABLE hooklane.undelivered (
     endpoint bigint NOT NULL,
     seq bigint NOT NULL,
@@ -33,7 +32,7 @@ CREATE TABLE hooklane.undelivered (
 CREATE INDEX ON hooklane.undelivered ((state + 0), (seq + 0));
 CREATE INDEX ON hooklane.undelivered (ordering_key, endpoint, seq) WHERE state = 1 AND ordering_key <> '';
 CREATE INDEX ON hooklane.undelivered (endpoint, next_attempt_at) WHERE state = 1 AND failures > 0;
-CREATE INDEX ON hooklane.undelivered (event_seq, endpoint, seq) WHERE replay;
+CREATE INDEX ON hooklane.undelivered (event_seq, (endpoint + 0)) WHERE replay;
 
 CREATE TABLE hooklane.delivered (
     log_seq bigint PRIMARY KEY,
@@ -52,10 +51,10 @@ CREATE TABLE hooklane.delivered (
     event_type text NOT NULL,
     url text NOT NULL
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);
-CREATE INDEX ON hooklane.delivered (endpoint, log_seq);
+CREATE INDEX ON hooklane.delivered ((endpoint + 0), log_seq);
 CREATE INDEX ON hooklane.delivered (endpoint, seq);
 CREATE INDEX ON hooklane.delivered ((seq + 0));
-CREATE INDEX ON hooklane.delivered (event_seq, endpoint, seq) WHERE replay;
+CREATE INDEX ON hooklane.delivered (event_seq, (endpoint + 0)) WHERE replay;
 
 -- Failures, and test pings.
 CREATE TABLE hooklane.other_attempts (
@@ -91,7 +90,7 @@ SELECT endpoint, seq, event_seq, 2::smallint, number, NULL, replay, owner FROM h
 CREATE VIEW hooklane.attempts AS
 SELECT * FROM hooklane.other_attempts
 UNION ALL
-SELECT log_seq, endpoint, seq + 0, started_at, duration_us, NULL, number, status, true, finishes,
+SELECT log_seq, endpoint + 0, seq + 0, started_at, duration_us, NULL, number, status, true, finishes,
        owner, event_id, event_type, url, '', ''
 FROM hooklane.delivered;
 
@@ -104,3 +103,28 @@ LANGUAGE sql STABLE AS $$
     UNION ALL
     SELECT * FROM hooklane.deliveries WHERE replay AND event_seq = event
 $$;
+
+-- An endpoint's deliveries in a range, in any state. Before Postgres 17, the planner may leave `= ANY`
+-- out of an index's conditions unless it is on the first column.
+CREATE FUNCTION hooklane.deliveries_to(endpoint_num bigint, after bigint, upto bigint DEFAULT 9223372036854775807)
+RETURNS SETOF hooklane.deliveries LANGUAGE sql STABLE AS $$
+    SELECT d.* FROM generate_series(1, 4) s, LATERAL (
+        SELECT * FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = s AND seq > after AND seq <= upto OFFSET 0
+    ) d
+$$;
+
+-- An event's replays to one endpoint. `OFFSET 0` keeps the caller's conditions from offering other indexes.
+CREATE FUNCTION hooklane.replays_of(event bigint, endpoint_num bigint) RETURNS SETOF hooklane.deliveries
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM hooklane.deliveries WHERE replay AND event_seq = event AND endpoint + 0 = endpoint_num OFFSET 0
+$$;
+
+-- The first that wait with one key. `= ANY` keeps the key in the sort order, which only its index gives.
+CREATE FUNCTION hooklane.waiting_with(endpoint_num bigint, key text, after bigint, upto bigint, most bigint)
+RETURNS SETOF hooklane.undelivered LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM hooklane.undelivered
+    WHERE ordering_key = ANY (ARRAY[key]) AND ordering_key <> ''
+      AND endpoint = endpoint_num AND state = 1 AND seq > after AND seq <= upto
+    ORDER BY ordering_key, seq LIMIT most;
+END $$;

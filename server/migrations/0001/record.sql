@@ -150,7 +150,7 @@ BEGIN
         ) e ON true
         LEFT JOIN LATERAL (
             SELECT ctid, state FROM hooklane.undelivered
-            WHERE e.version IS NOT NULL AND endpoint = o.endpoint AND state = ANY ('{1,4}') AND seq = o.seq
+            WHERE e.version IS NOT NULL AND state + 0 = ANY ('{1,4}') AND seq + 0 = o.seq
               AND attempt_count = o.number - 1 LIMIT 1
         ) d ON true
     ), updated AS (

@@ -41,8 +41,8 @@ BEGIN
     PERFORM hooklane.lock_queue(), hooklane.lock_log();
     WITH gone AS (
         DELETE FROM hooklane.endpoints e
-        WHERE num = ANY (nums) AND (force OR NOT EXISTS (
-            SELECT FROM hooklane.undelivered WHERE endpoint = e.num AND state = 1))
+        WHERE num = ANY (nums) AND (force OR (
+            SELECT true FROM hooklane.undelivered WHERE endpoint = e.num AND state = 1 LIMIT 1) IS NULL)
         RETURNING num, owner
     )
     INSERT INTO hooklane.purges SELECT * FROM gone;
@@ -63,10 +63,9 @@ BEGIN
     IF NOT FOUND THEN
         RETURN true;
     ELSIF strict_order THEN
-        SELECT min(seq) INTO head FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1;
+        SELECT seq INTO head FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1 ORDER BY seq LIMIT 1;
     ELSIF key <> '' THEN
-        SELECT min(seq) INTO head FROM hooklane.undelivered
-        WHERE ordering_key = key AND endpoint = endpoint_num AND state = 1 AND ordering_key <> '';
+        SELECT seq INTO head FROM hooklane.waiting_with(endpoint_num, key, 0, delivery, 1);
     END IF;
     IF head < delivery THEN
         RETURN false;
@@ -106,22 +105,20 @@ BEGIN
     base := hooklane.draw('hooklane.queue_counter', cardinality(seqs));
     -- The row locks keep retention from taking an old delivery, and then its event, before this commits.
     PERFORM FROM unnest(seqs) s, LATERAL (
-        SELECT FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = ANY ('{3,4}') AND seq = s FOR KEY SHARE) d;
+        SELECT FROM hooklane.undelivered WHERE state + 0 = ANY ('{3,4}') AND seq + 0 = s FOR KEY SHARE) d;
     PERFORM FROM hooklane.delivered WHERE seq + 0 = ANY (seqs) FOR KEY SHARE;
     WITH inserted AS (
         INSERT INTO hooklane.undelivered (endpoint, seq, event_seq, size, replay, owner, ordering_key)
         SELECT d.endpoint, base + s.n, d.event_seq, e.size, true, d.owner, e.ordering_key
         FROM unnest(seqs) WITH ORDINALITY s(seq, n)
         CROSS JOIN LATERAL (
-            SELECT * FROM hooklane.deliveries WHERE endpoint = endpoint_num AND state = ANY ('{2,3,4}') AND seq = s.seq LIMIT 1
+            SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{2,3,4}') AND seq + 0 = s.seq LIMIT 1
         ) d
         CROSS JOIN LATERAL (
             SELECT octet_length(data) AS size, ordering_key FROM hooklane.events WHERE seq = d.event_seq LIMIT 1
         ) e
-        WHERE EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
-          AND NOT (only_latest AND EXISTS (
-              SELECT FROM hooklane.deliveries
-              WHERE replay AND event_seq = d.event_seq AND endpoint = d.endpoint AND seq > d.seq))
+        WHERE d.endpoint = endpoint_num AND EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
+          AND NOT (only_latest AND EXISTS (SELECT FROM hooklane.replays_of(d.event_seq, d.endpoint) WHERE seq > d.seq))
         RETURNING seq
     )
     SELECT coalesce(array_agg(seq), '{}') INTO queued FROM inserted;

@@ -35,8 +35,8 @@ BEGIN
         UPDATE hooklane.lanes l
         SET pending = l.pending + c.pending, delivered = l.delivered + c.delivered,
             floor = least(queue_top, (
-                SELECT min(seq) - 1 FROM hooklane.undelivered d
-                WHERE d.endpoint = l.endpoint AND state = 1 AND seq > l.floor))
+                SELECT seq - 1 FROM hooklane.undelivered d
+                WHERE d.endpoint = l.endpoint AND state = 1 AND seq > l.floor ORDER BY seq LIMIT 1))
         FROM changes c WHERE l.endpoint = c.endpoint
     )
     INSERT INTO hooklane.seconds AS s
@@ -59,14 +59,20 @@ BEGIN
         SELECT seq FROM hooklane.events
         WHERE subject = about AND subject <> '' AND owner || '' = '_system' LIMIT most);
     queued := ARRAY(
-        SELECT q.seq FROM hooklane.events e, hooklane.deliveries_of(e.seq, e.fanout) q WHERE e.seq = ANY (alerts));
-    FOR d IN SELECT endpoint + 0 AS endpoint, array_agg(seq) AS seqs FROM hooklane.undelivered
-             WHERE state + 0 = 1 AND seq + 0 = ANY (queued) GROUP BY 1 LOOP
+        SELECT q.seq FROM hooklane.events e, LATERAL (SELECT * FROM hooklane.deliveries_of(e.seq, e.fanout) OFFSET 0) q
+        WHERE e.seq = ANY (alerts));
+    FOR d IN SELECT q.endpoint, array_agg(q.seq) AS seqs FROM unnest(queued) s, LATERAL (
+                 SELECT * FROM hooklane.undelivered WHERE state + 0 = 1 AND seq + 0 = s LIMIT 1) q GROUP BY 1 LOOP
         PERFORM hooklane.skip(d.endpoint, d.seqs);
     END LOOP;
+    -- Retention may have some of these rows, and will then want `meta`, which the fold takes.
+    PERFORM FROM hooklane.delivered WHERE seq + 0 = ANY (queued) FOR UPDATE;
+    PERFORM FROM hooklane.other_attempts WHERE delivery = ANY (queued) FOR UPDATE;
     -- Only rows that have been summed up may go.
     PERFORM hooklane.fold();
-    DELETE FROM hooklane.undelivered WHERE state + 0 = ANY ('{3,4}') AND seq + 0 = ANY (queued);
+    DELETE FROM hooklane.undelivered WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM hooklane.undelivered WHERE state + 0 = ANY ('{3,4}') AND seq + 0 = s)
+        FROM unnest(queued) s));
     DELETE FROM hooklane.delivered WHERE seq + 0 = ANY (queued);
     DELETE FROM hooklane.other_attempts WHERE delivery = ANY (queued);
     DELETE FROM hooklane.events WHERE seq = ANY (alerts);
