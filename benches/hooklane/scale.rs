@@ -54,14 +54,6 @@ pub async fn run(report: &mut Report) {
     );
 }
 
-async fn speed_of(stage: &Stage) -> f64 {
-    let mut runs = Vec::new();
-    for _ in 0..3 {
-        runs.push(stage.deliver_for(RUN).await.rate);
-    }
-    median(runs, |rate| *rate)
-}
-
 impl Scale<'_> {
     pub async fn stage(&self, shape: Shape) -> Stage {
         Stage::new(&self.postgres, shape, &[]).await
@@ -79,6 +71,21 @@ impl Scale<'_> {
             runs.push(Stage::once(&self.postgres, MANY_OWNERS, &run).await);
         }
         median(runs, |rate| *rate)
+    }
+
+    /// A stage's rate and that of one without its condition. They take three turns each, so that both
+    /// grow alike and meet the same drift, and the pair with the median share counts.
+    async fn in_turns(&self, stage: &Stage) -> (f64, f64) {
+        let (plain, mut pairs) = (self.stage(MANY_OWNERS).await, Vec::new());
+        let rate = async |stage: &Stage| {
+            stage.server.database.execute("CHECKPOINT").await;
+            stage.deliver_for(RUN).await.rate
+        };
+        for _ in 0..3 {
+            pairs.push((rate(stage).await, rate(&plain).await));
+        }
+        plain.clear().await;
+        median(pairs, |(rate, speed)| rate / speed)
     }
 
     fn share(&mut self, condition: &str, rate: f64, speed: f64, must: f64) {
@@ -113,10 +120,9 @@ impl Scale<'_> {
             50.0,
             "ms",
         );
-        stage.server.database.execute("CHECKPOINT").await;
-        let rate = speed_of(&stage).await;
+        let (rate, speed) = self.in_turns(&stage).await;
         stage.clear().await;
-        self.share("finished: 2 million deliveries in the tables", rate, self.speed().await, 80.0);
+        self.share("finished: 2 million deliveries in the tables", rate, speed, 80.0);
     }
 
     async fn idle(&mut self) {
@@ -185,7 +191,7 @@ impl Scale<'_> {
             2.0,
             "% of a core",
         );
-        let rate = speed_of(&stage).await;
+        let (rate, speed) = self.in_turns(&stage).await;
         let url = stage.server.process.url.clone();
         let (load, timed) = tokio::join!(
             stage.deliver_for(RUN),
@@ -200,7 +206,7 @@ impl Scale<'_> {
         self.share(
             "idle: 100,000 idle endpoints and 10,000 disabled ones with backlogs",
             rate,
-            self.speed().await,
+            speed,
             90.0,
         );
     }
@@ -243,7 +249,12 @@ impl Scale<'_> {
         execute(&mut open, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")
             .await;
         stage.deliver_for(Duration::from_mins(2)).await;
-        let rate = speed_of(&stage).await;
+        // Not in turns, since the transaction holds back every database of this Postgres.
+        let mut rates = Vec::new();
+        for _ in 0..3 {
+            rates.push(stage.deliver_for(RUN).await.rate);
+        }
+        let rate = median(rates, |rate| *rate);
         stage.clear().await;
         self.share(
             "transaction: another held open for two minutes under load",
