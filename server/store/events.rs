@@ -44,21 +44,23 @@ pub(super) use event_columns;
 
 /// Walks up to 10,000 events, newest first, and keeps those that pass every filter.
 macro_rules! listing {
-    ($($source:expr),+) => {
+    ($source:literal) => { listing!("seq", $source) };
+    ($seq:literal, $source:literal) => {
         concat!(
             "SELECT * FROM (
                  SELECT *, row_number() OVER () = 10000 AS last,
                         ($1 = '' OR owner = $1) AND ($2 = '' OR id = $2) AND ($3 = '' OR type = $3)
                         AND ($4 = '' OR subject = $4) AS matches
-                 FROM (SELECT ", event_columns!(), " FROM hooklane.events e WHERE seq >= $6 AND seq < $7 AND ",
-                       $($source),+, " LIMIT 10000) walked
+                 FROM (SELECT ", event_columns!(), " FROM hooklane.events e
+                       WHERE ", $seq, " >= $6 AND ", $seq, " < $7 AND ", $source, " LIMIT 10000) walked
              ) judged WHERE matches OR last LIMIT $8"
         )
     };
 }
 
+// Without `+ 0`, a table that has not been analyzed could be walked by number.
+const BY_ID: &str = listing!("seq + 0", "id = $2 ORDER BY seq + 0 DESC");
 // In each, `= ANY` keeps the column in the sort order, so that only its index can serve.
-const BY_ID: &str = listing!("id = $2 ORDER BY seq + 0 DESC");
 const BY_SUBJECT: &str =
     listing!("subject = ANY (ARRAY[$4]) AND subject <> '' ORDER BY subject DESC, seq DESC");
 const BY_OWNER: &str = listing!("owner = ANY (ARRAY[$1]) ORDER BY owner DESC, seq DESC");
