@@ -58,9 +58,13 @@ class Proxy:
             client.close()
 
     async def _answer(self, replies: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        # The server goes on writing to these, and that must not use up the next fault.
+        reset_streams: set[bytes] = set()
         while True:
             header = await replies.readexactly(9)
             frame = header + await replies.readexactly(int.from_bytes(header[:3], "big"))
+            if header[3] == _DATA and header[5:] in reset_streams:
+                continue
             if header[3] == _DATA and self._fault:
                 fault, self._fault = self._fault, None
                 if fault == "reset":
@@ -68,6 +72,7 @@ class Proxy:
                     client.get_extra_info("socket").setsockopt(*linger)
                 if fault != "reset-stream":
                     return
+                reset_streams.add(header[5:])
                 frame = struct.pack(">xHBx4sI", 4, _RST_STREAM, header[5:], _INTERNAL_ERROR)
             client.write(frame)
 
