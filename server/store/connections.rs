@@ -80,17 +80,21 @@ struct Pooled {
 }
 
 impl Connections {
-    /// For the server's own tasks.
     pub fn new(options: PgConnectOptions, size: usize, planning: Planning) -> Self {
         let pool = Pool { options, planning, idle: Mutex::default(), generation: Arc::default() };
         Self { pool: pool.into(), permits: Semaphore::new(size).into(), outlives_callers: false }
     }
 
-    /// More connections to the same database, for work that clients can start and give up.
+    /// More connections to the same database.
     pub fn sibling(&self, size: usize, planning: Planning) -> Self {
         let (options, generation) = (self.pool.options.clone(), self.pool.generation.clone());
         let pool = Pool { options, planning, idle: Mutex::default(), generation };
-        Self { pool: pool.into(), permits: Semaphore::new(size).into(), outlives_callers: true }
+        Self { pool: pool.into(), permits: Semaphore::new(size).into(), outlives_callers: false }
+    }
+
+    /// For work that clients can start and give up.
+    pub fn for_clients(self) -> Self {
+        Self { outlives_callers: true, ..self }
     }
 
     /// It changes when a connection has broken, as all do in a crash or a failover.

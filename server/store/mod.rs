@@ -45,8 +45,8 @@ pub use self::{
     tokens::TokenRow,
 };
 
-/// One each for accepting, draining, reading, recording, polling, the lease and health.
-const HOT_CONNECTIONS: usize = 7;
+/// One each for accepting, draining, reading, polling, the lease and health.
+const HOT_CONNECTIONS: usize = 6;
 const API_CONNECTIONS: usize = 4;
 /// One for folding, and one for removing rows.
 const UPKEEP_CONNECTIONS: usize = 2;
@@ -68,6 +68,8 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 pub struct Store {
     hot: Connections,
+    /// Lanes wait for each outcome's commit, which is quicker in a process that does nothing else.
+    outcomes: Connections,
     api: Connections,
     upkeep: Connections,
     /// So that a flood of wrong tokens takes no connection from calls that have a right one.
@@ -90,9 +92,10 @@ impl Store {
         source: String,
     ) -> (Arc<Self>, mpsc::Receiver<Committed>) {
         let hot = Connections::new(options, HOT_CONNECTIONS, Planning::Cached);
-        let api = hot.sibling(API_CONNECTIONS, Planning::EachTime);
-        let upkeep = hot.sibling(UPKEEP_CONNECTIONS, Planning::Cached);
-        let auth = hot.sibling(1, Planning::Cached);
+        let outcomes = hot.sibling(1, Planning::Cached);
+        let api = hot.sibling(API_CONNECTIONS, Planning::EachTime).for_clients();
+        let upkeep = hot.sibling(UPKEEP_CONNECTIONS, Planning::Cached).for_clients();
+        let auth = hot.sibling(1, Planning::Cached).for_clients();
         let (submissions, submitted) = mpsc::channel(emit::QUEUED_REQUESTS);
         let (drains, waiters) = mpsc::channel(emit::QUEUED_REQUESTS);
         let (commits, committed) = mpsc::channel(4);
@@ -100,6 +103,7 @@ impl Store {
         let queued_bytes = Arc::new(Semaphore::new(emit::QUEUED_BYTES));
         let store = Arc::new(Self {
             hot,
+            outcomes,
             api,
             upkeep,
             auth,

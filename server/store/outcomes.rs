@@ -73,7 +73,7 @@ impl Store {
         .bind(one.tried.started_at)
         .bind(one.tried.micros())
         .bind(one.tried.status());
-        self.hot.value(query).await
+        self.outcomes.value(query).await
     }
 
     async fn record_successes(&self, server: i64, all: &[&Finished]) -> Result<HashSet<i64>> {
@@ -91,7 +91,7 @@ impl Store {
         .bind(column(all, |it| it.tried.started_at))
         .bind(column(all, |it| it.tried.micros()))
         .bind(column(all, |it| it.tried.status()));
-        Ok(self.hot.value::<Vec<i64>>(query).await?.into_iter().collect())
+        Ok(self.outcomes.value::<Vec<i64>>(query).await?.into_iter().collect())
     }
 
     async fn record_any(&self, server: i64, all: &[&Finished]) -> Result<Vec<Option<i64>>> {
@@ -131,7 +131,7 @@ impl Store {
         .bind(column(all, |it| it.tried.status()))
         .bind(column(all, |it| &it.tried.error))
         .bind(column(all, |it| &it.tried.response));
-        self.hot.value(query).await
+        self.outcomes.value(query).await
     }
 
     /// Logs a test ping, which belongs to no delivery. None if the endpoint is gone.
