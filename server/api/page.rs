@@ -1,5 +1,7 @@
 //! Page sizes and tokens, and the ids and cursors that are numbers in disguise.
 
+use std::fmt::Write;
+
 use crate::model::invalid::Invalid;
 
 const DEFAULT_SIZE: usize = 50;
@@ -33,7 +35,10 @@ pub fn cut<T>(rows: &mut Vec<T>, size: usize, weight: impl Fn(&T) -> usize) -> O
 }
 
 pub fn encode(prefix: &str, number: i64) -> String {
-    format!("{prefix}_{number:x}")
+    // A watcher gets three with each attempt, and `format!` would allocate three times for each.
+    let mut text = String::with_capacity(prefix.len() + 17);
+    let _ = write!(text, "{prefix}_{number:x}");
+    text
 }
 
 pub fn decode(prefix: &str, text: &str) -> Option<i64> {

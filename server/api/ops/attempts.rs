@@ -89,8 +89,9 @@ impl Api {
                 let Some(shared) = woken else { continue };
                 let seen = follower.cursor();
                 let page = follower.advance(shared).await?;
+                let now = Instant::now();
                 for row in page.attempts.iter().filter(|row| row.seq > seen && filter.matches(row)) {
-                    heartbeat_at = Instant::now() + HEARTBEAT;
+                    heartbeat_at = now + HEARTBEAT;
                     yield message(Some(present::attempt(&caller, row)), row.seq);
                 }
             }
