@@ -146,19 +146,20 @@ impl Scale<'_> {
         let (stage, mut peaks) =
             (self.stage(Shape { emitters: 1_000, ..MANY_OWNERS }).await, Vec::new());
         stage.set_enabled(false).await;
-        for _ in 0..3 {
+        for _ in 0..5 {
             let end = Instant::now() + Duration::from_secs(5);
             stage.emit(100, 2 * KIB, move |_| Instant::now() < end).await;
             peaks.push(peak_megabytes(stage.server.process.pid()));
         }
-        let measured = format!("{:.0}, {:.0} and {:.0} MB", peaks[0], peaks[1], peaks[2]);
+        // Only the first wave meets an empty heap. Each later one starts with a thousand half-read
+        // requests, on top of pages that the allocator has not given back yet.
         self.report.row(
             &[
-                "flood: 1,000 emitters of 200 KiB batches, peak after 5, 10 and 15 s",
-                &measured,
-                "flat",
+                "flood: 1,000 emitters of 200 KiB batches, peak after each of five waves",
+                &format!("{peaks:.0?} MB"),
+                "the last within 25% of the second",
             ],
-            peaks[2] < 1.25 * peaks[0],
+            peaks[4] < 1.25 * peaks[1],
         );
         stage.clear().await;
     }

@@ -61,16 +61,11 @@ impl Scale<'_> {
 
     /// The first workload without any condition. It is measured next to each, since machines drift.
     async fn speed(&self) -> f64 {
-        self.median_afresh(async |stage| stage.deliver_for(RUN).await.rate).await
+        median(vec![self.run().await, self.run().await, self.run().await], |rate| *rate)
     }
 
-    /// Of three runs, each on a new stage.
-    async fn median_afresh(&self, run: impl AsyncFn(&Stage) -> f64) -> f64 {
-        let mut runs = Vec::new();
-        for _ in 0..3 {
-            runs.push(Stage::once(&self.postgres, MANY_OWNERS, &run).await);
-        }
-        median(runs, |rate| *rate)
+    async fn run(&self) -> f64 {
+        Stage::once(&self.postgres, MANY_OWNERS, async |it| it.deliver_for(RUN).await.rate).await
     }
 
     /// A stage's rate and that of one without its condition. They take three turns each, so that both
@@ -292,13 +287,12 @@ impl Scale<'_> {
             };
             stage.measure(seen).await.rate
         };
-        let rate = self.median_afresh(watched).await;
-        self.share(
-            "watchers: ten of every attempt, one of them stalled",
-            rate,
-            self.speed().await,
-            80.0,
-        );
+        let mut pairs = Vec::new();
+        for _ in 0..3 {
+            pairs.push((Stage::once(&self.postgres, MANY_OWNERS, watched).await, self.run().await));
+        }
+        let (rate, speed) = median(pairs, |(rate, speed)| rate / speed);
+        self.share("watchers: ten of every attempt, one of them stalled", rate, speed, 80.0);
     }
 
     async fn soak(&mut self) {
