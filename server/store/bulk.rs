@@ -70,7 +70,8 @@ impl Store {
             SELECT min(seq), array_agg(seq) FILTER (WHERE (
                        SELECT type ^@ ANY ($4) OR type = ANY ($5) FROM hooklane.events WHERE seq = d.event_seq))
             FROM (SELECT seq, event_seq FROM hooklane.undelivered
-                  WHERE endpoint = $1 AND state = 1 AND seq >= $2 AND seq < $3 ORDER BY seq DESC LIMIT 1000) d";
+                  WHERE endpoint = $1 AND state = 1 AND seq > hooklane.floor_of($1) AND seq >= $2 AND seq < $3
+                  ORDER BY seq DESC LIMIT 1000) d";
         let (Span { start, mut end }, mut count) = (self.so_far(span).await?, 0);
         let batch = |end: i64| {
             sqlx::query(sql)

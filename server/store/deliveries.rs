@@ -72,25 +72,32 @@ macro_rules! listings {
             ),
             described!(
                 "SELECT d.* FROM (
-                     SELECT p.num, s.state FROM hooklane.endpoints p, unnest($4) s(state), LATERAL (
+                     SELECT p.num, s.* FROM hooklane.endpoints p, LATERAL (
+                         SELECT state, coalesce((
+                             SELECT floor FROM hooklane.lanes WHERE state = 1 AND endpoint = p.num), 0) AS floor
+                         FROM unnest($4) state OFFSET 0
+                     ) s, LATERAL (
                          SELECT seq FROM hooklane.deliveries
-                         WHERE endpoint = p.num AND state = s.state AND seq", $beyond, "$5
+                         WHERE endpoint = p.num AND state = s.state AND seq > s.floor AND seq", $beyond, "$5
                          ORDER BY seq", $direction, "LIMIT 1
                      ) first
                      WHERE ($1 = '' OR p.owner = $1) AND ($2 = '' OR p.id = $2)
                      ORDER BY first.seq", $direction, "LIMIT $6
                  ) run, LATERAL (
                      SELECT * FROM hooklane.deliveries
-                     WHERE endpoint = run.num AND state = run.state AND seq", $beyond, "$5
+                     WHERE endpoint = run.num AND state = run.state AND seq > run.floor AND seq", $beyond, "$5
                      ORDER BY seq", $direction, "LIMIT $6
                  ) d
                  ORDER BY d.seq", $direction, "LIMIT $6";
                 "ORDER BY d.seq", $direction
             ),
             described!(
-                "SELECT d.* FROM unnest($4) s(state), LATERAL (
+                "SELECT d.* FROM (
+                     SELECT state, CASE WHEN state = 1 THEN hooklane.lowest_floor() ELSE 0 END AS floor
+                     FROM unnest($4) state OFFSET 0
+                 ) s, LATERAL (
                      SELECT * FROM hooklane.deliveries d
-                     WHERE state + 0 = s.state AND seq + 0", $beyond, "$5
+                     WHERE state + 0 = s.state AND seq + 0 > s.floor AND seq + 0", $beyond, "$5
                        AND endpoint NOT IN (SELECT endpoint FROM hooklane.purges)
                      ORDER BY seq + 0", $direction, "LIMIT $6
                  ) d
@@ -106,7 +113,7 @@ const OLDEST_FIRST: [&str; 3] = listings!(" > ", " ");
 
 impl Store {
     pub async fn delivery(&self, seq: i64) -> Result<Option<DeliveryRow>> {
-        let sql = described!("SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 = $1";);
+        let sql = described!("SELECT * FROM hooklane.delivery($1)";);
         self.api.optional(sqlx::query(sql).bind(seq)).await
     }
 

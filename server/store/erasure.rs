@@ -5,20 +5,32 @@ use crate::model::event::SYSTEM_OWNER;
 
 /// Removes the next rows of endpoint `$1` after `$2`, and returns the last.
 macro_rules! purge {
-    ($table:literal) => {
+    ($table:literal, $next:literal) => {
         concat!(
-            "WITH batch AS MATERIALIZED (
-                 SELECT ctid, seq FROM hooklane.",
+            "WITH batch AS MATERIALIZED (SELECT ctid, seq FROM ",
             $table,
-            "
-                 WHERE endpoint = ANY (ARRAY[$1]) AND seq > $2 ORDER BY endpoint, seq LIMIT 5000
-             ), removed AS (DELETE FROM hooklane.",
+            " WHERE seq > $2 AND ",
+            $next,
+            " LIMIT 5000), removed AS (DELETE FROM ",
             $table,
             " WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
              SELECT max(seq) FROM batch"
         )
     };
+    ($table:literal) => {
+        purge!($table, "endpoint = ANY (ARRAY[$1]) ORDER BY endpoint, seq")
+    };
 }
+
+const UNDELIVERED: &str =
+    purge!("hooklane.undelivered", "endpoint = $1 AND state = $3 ORDER BY seq");
+const PURGES: [(&str, Option<State>); 5] = [
+    (UNDELIVERED, Some(State::Pending)),
+    (UNDELIVERED, Some(State::Failed)),
+    (UNDELIVERED, Some(State::Skipped)),
+    (purge!("hooklane.delivered"), None),
+    (purge!("hooklane.other_attempts"), None),
+];
 
 impl Store {
     /// Removes what deleted endpoints have left behind: one owner's, or with `""` everyone's.
@@ -30,16 +42,7 @@ impl Store {
             let Some((endpoint,)) = self.upkeep.optional::<(i64,)>(query.bind(owner)).await? else {
                 return Ok(());
             };
-            let undelivered = "
-                WITH batch AS MATERIALIZED (
-                    SELECT ctid, seq FROM hooklane.undelivered
-                    WHERE endpoint = $1 AND state = $3 AND seq > $2 ORDER BY seq LIMIT 5000
-                ), removed AS (DELETE FROM hooklane.undelivered WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch)))
-                SELECT max(seq) FROM batch";
-            let undelivered =
-                [State::Pending, State::Failed, State::Skipped].map(|it| (undelivered, Some(it)));
-            let rest = [purge!("delivered"), purge!("other_attempts")].map(|it| (it, None));
-            for (sql, state) in undelivered.into_iter().chain(rest) {
+            for (sql, state) in PURGES {
                 let mut after = Some(0_i64);
                 while let Some(seq) = after {
                     after = self

@@ -7,61 +7,58 @@ use std::time::Duration;
 
 use super::{Result, State, Store};
 
-// Each statement takes the next rows after `$1` and below `$2`, and returns the last it looked at.
-// SKIP LOCKED lets several servers sweep at once.
-
-const UNDELIVERED: &str = "
-    WITH batch AS MATERIALIZED (
-        SELECT ctid, seq, finished_seq FROM hooklane.undelivered
-        WHERE state + 0 = $3 AND seq + 0 > $1 AND seq + 0 < $2 ORDER BY seq + 0 LIMIT 5000
-    ), removed AS (
-        DELETE FROM hooklane.undelivered WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM hooklane.undelivered
-            WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch WHERE finished_seq < $4)) FOR UPDATE SKIP LOCKED))
-    )
-    SELECT max(seq) FROM batch";
-
-/// Removes the attempts that are `$unneeded` from one table of the log, and tells watchers so.
-macro_rules! of_log {
-    ($table:literal, $seq:literal, $unneeded:literal) => {
+/// `$batch` is a table's next rows after `$1` and below `$2`. This removes those that are `unneeded`,
+/// and returns the last that it looked at. SKIP LOCKED lets several servers sweep at once.
+macro_rules! sweep {
+    ($table:literal by $seq:literal, $batch:literal $(, $then:expr)?) => {
         concat!(
-            "WITH batch AS MATERIALIZED (
-                 SELECT ctid, ", $seq, " AS seq, ", $unneeded, " AS unneeded FROM hooklane.", $table, " a
-                 WHERE ", $seq, " > $1 AND ", $seq, " < $2 ORDER BY 2 LIMIT 5000
-             ), removed AS (
-                 DELETE FROM hooklane.", $table, " WHERE ctid = ANY (ARRAY(
-                     SELECT ctid FROM hooklane.", $table, "
+            "WITH batch AS MATERIALIZED (", $batch, "), removed AS (
+                 DELETE FROM ", $table, " WHERE ctid = ANY (ARRAY(
+                     SELECT ctid FROM ", $table, "
                      WHERE ctid = ANY (ARRAY(SELECT ctid FROM batch WHERE unneeded)) FOR UPDATE SKIP LOCKED))
                  RETURNING ", $seq, " AS seq
-             ), raised AS (
-                 UPDATE hooklane.meta SET log_horizon = (SELECT max(seq) FROM removed)
-                 WHERE log_horizon < (SELECT max(seq) FROM removed)
-             )
+             )", $($then,)? "
              SELECT max(seq) FROM batch"
         )
     };
 }
 
-const DELIVERED: &str = of_log!("delivered", "log_seq", "true");
-const OTHER_ATTEMPTS: &str = of_log!(
-    "other_attempts",
-    "seq",
-    "(SELECT true FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 = a.delivery LIMIT 1) IS NULL"
-);
+/// Tells watchers that attempts have gone.
+macro_rules! raise_horizon {
+    () => {
+        ", raised AS (
+             UPDATE hooklane.meta SET log_horizon = (SELECT max(seq) FROM removed)
+             WHERE log_horizon < (SELECT max(seq) FROM removed))"
+    };
+}
 
-const EVENTS: &str = "
-    WITH batch AS MATERIALIZED (
-        SELECT ctid, seq, fanout, sum(octet_length(data)) OVER (ORDER BY seq) < 67108864 AS fits
-        FROM (SELECT ctid, seq, fanout, data FROM hooklane.events
-              WHERE seq > $1 AND seq < $2 ORDER BY seq LIMIT 5000) oldest
-    ), removed AS (
-        DELETE FROM hooklane.events WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM hooklane.events WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM batch
-                WHERE fits AND (SELECT true FROM hooklane.deliveries_of(batch.seq, batch.fanout) LIMIT 1) IS NULL
-            )) FOR UPDATE SKIP LOCKED))
-    )
-    SELECT max(seq) FROM batch WHERE fits";
+const UNDELIVERED: &str = sweep!(
+    "hooklane.undelivered" by "seq",
+    "SELECT ctid, seq, finished_seq < $4 AS unneeded FROM hooklane.undelivered
+     WHERE state + 0 = $3 AND seq + 0 > $1 AND seq + 0 < $2 ORDER BY seq + 0 LIMIT 5000"
+);
+const DELIVERED: &str = sweep!(
+    "hooklane.delivered" by "log_seq",
+    "SELECT ctid, log_seq AS seq, true AS unneeded FROM hooklane.delivered
+     WHERE log_seq > $1 AND log_seq < $2 ORDER BY log_seq LIMIT 5000",
+    raise_horizon!()
+);
+const OTHER_ATTEMPTS: &str = sweep!(
+    "hooklane.other_attempts" by "seq",
+    "SELECT ctid, seq, (SELECT true FROM hooklane.delivery(a.delivery) LIMIT 1) IS NULL AS unneeded
+     FROM hooklane.other_attempts a WHERE seq > $1 AND seq < $2 ORDER BY seq LIMIT 5000",
+    raise_horizon!()
+);
+const EVENTS: &str = sweep!(
+    "hooklane.events" by "seq",
+    "SELECT ctid, seq, (SELECT true FROM hooklane.deliveries_of(e.seq, e.fanout) LIMIT 1) IS NULL AS unneeded
+     FROM (
+         SELECT ctid, seq, fanout, sum(size) OVER (ORDER BY seq) AS bytes FROM (
+             SELECT ctid, seq, fanout, octet_length(data) AS size FROM hooklane.events
+             WHERE seq > $1 AND seq < $2 ORDER BY seq LIMIT 5000
+         ) oldest
+     ) e WHERE bytes < 67108864"
+);
 
 impl Store {
     pub async fn remove_expired(&self, retention: Duration) -> Result<()> {

@@ -1,135 +1,217 @@
-//! No statement wades through a backlog, whatever Postgres's statistics say.
+//! No statement wades through a backlog or through history, whatever Postgres's statistics say.
 
 use nix::sys::signal::Signal;
 
 use crate::support::*;
 
+/// Each of these many endpoints has a backlog of `EVENTS`, and a quarter as many have as long a history.
 const BACKLOGGED: usize = 20;
+const EVENTS: usize = 8_000;
 /// How many of its backlog one endpoint takes before it fails too.
 const TAKEN: usize = 50;
-const EVENTS: usize = 8_000;
 /// The backlog takes over 600 pages of each index, and one endpoint's share lies on thousands of the table.
 const MOST_PAGES: i64 = 550;
 /// For a thousand deliveries at a time.
-const MOST_PAGES_IN_BULK: i64 = 40_000;
+const MOST_PAGES_IN_BULK: i64 = 50_000;
+/// For five thousand rows at a time.
+const MOST_PAGES_IN_SWEEP: i64 = 200_000;
+
+/// Records a success for all that waits for the owner `past`. Sending it would take a minute.
+const MAKE_HISTORY: &str = "
+    SELECT count(hooklane.record_success(
+        (SELECT id FROM hooklane.servers), endpoint, version, seq, 1, '', '', '', now(), 1, 200::smallint))
+    FROM (SELECT endpoint, version, seq FROM hooklane.undelivered JOIN hooklane.endpoints e ON num = endpoint
+          WHERE e.owner = 'past' ORDER BY seq) waiting";
 
 #[tokio::test]
-async fn a_backlog_costs_nothing_though_the_queue_was_empty_when_it_was_analyzed() {
-    check("VACUUM ANALYZE", "SELECT").await;
+async fn size_costs_nothing_though_the_tables_were_nearly_empty_when_they_were_analyzed() {
+    Large::new("VACUUM ANALYZE", "SELECT").await.check().await;
 }
 
 #[tokio::test]
-async fn a_backlog_costs_nothing_once_it_has_been_analyzed() {
-    check("SELECT", "VACUUM ANALYZE").await;
+async fn size_costs_nothing_before_the_tables_have_been_analyzed() {
+    Large::new("SELECT", "SELECT").await.check().await;
 }
 
-/// Runs one statement before the backlog is made and one after, and then counts the pages that work reads.
-async fn check(before: &str, after: &str) {
-    let postgres = Postgres::start(&[
-        "--autovacuum=off",
-        "--shared_preload_libraries=pg_stat_statements",
-        "--pg_stat_statements.track=all",
-    ]);
-    let database = postgres.database().await;
-    let mut server = Server::on(&database, &["--dev"]).await;
-    let (good, bad) = (Receiver::ok().await, Receiver::answering([500]).await);
-    let fickle = Receiver::deciding(|it| if it.index < TAKEN { 200 } else { 500 }).await;
-    let folded = async |pending: usize| {
-        let sum = "SELECT sum(pending)::bigint FROM hooklane.lanes, hooklane.meta
-                   WHERE folded_queue = hooklane.queue_top() AND folded_log >= hooklane.attempts_top()";
-        let sum = format!("SELECT coalesce(({sum}), -1)");
-        until("the fold", async || database.count(&sum).await == pending as i64).await;
-    };
+#[tokio::test]
+async fn size_costs_nothing_once_the_tables_have_been_analyzed() {
+    Large::new("SELECT", "VACUUM ANALYZE").await.check().await;
+}
 
-    let of = |owner: &str, id: &str, concurrency, endpoint| v1::Endpoint {
-        owner: owner.into(),
-        id: id.into(),
-        concurrency,
-        retry_policy: hour_long_waits(),
-        ..endpoint
-    };
-    // With several endpoints, outcomes share commits.
-    for (id, concurrency) in [("strict", 1), ("keyed", 4), ("third", 1), ("fourth", 1)] {
-        server.add(of("healthy", id, concurrency, good.endpoint())).await;
-    }
-    let healthy = || v1::Event { owner: "healthy".into(), ..keyed("key") };
-    server.emit_all(vec![healthy(); 20]).await;
-    folded(0).await;
-    database.execute(before).await;
+/// A server with large tables, on a Postgres that counts the pages that each statement reads.
+struct Large {
+    server: Server,
+    oldest_event: String,
+    _receivers: [Receiver; 3],
+    _postgres: Postgres,
+}
 
-    server.add_disabled(of(OWNER, "fickle", 4, fickle.endpoint())).await;
-    for index in 1..BACKLOGGED {
-        server.add_disabled(of(OWNER, &format!("stuck-{index}"), 1, bad.endpoint())).await;
-    }
-    // A long key makes its index the tallest.
-    let event = v1::Event { ordering_key: "k".repeat(255), ..event("order.created") };
-    for _ in 0..EVENTS / 1_000 {
-        server.emit_all(vec![event.clone(); 1_000]).await;
-    }
-    folded(BACKLOGGED * EVENTS).await;
-    database.execute(after).await;
-    server.process.end(Signal::SIGTERM).await;
-    database
-        .execute("CREATE EXTENSION pg_stat_statements; SELECT pg_stat_statements_reset()")
-        .await;
-    server.revive().await;
+fn of(owner: &str, id: &str, concurrency: i32, receiver: &Receiver) -> v1::Endpoint {
+    let (owner, id, retry_policy) = (owner.into(), id.into(), hour_long_waits());
+    v1::Endpoint { owner, id, concurrency, retry_policy, ..receiver.endpoint() }
+}
 
-    for _ in 0..8 {
-        server.emit_all(vec![healthy(); 2]).await;
-    }
-    let event_id = server.emit_one(healthy()).await;
-    server.drained("strict").await;
-    server.try_retry(&server.deliveries_of("strict").await[0].id).await.unwrap();
+fn healthy() -> v1::Event {
+    v1::Event { owner: "healthy".into(), ..keyed("key") }
+}
 
-    server.enable("fickle").await;
-    let head = server.attempts_of("fickle", TAKEN + 1).await.remove(TAKEN).delivery_id;
-    server.try_retry(&head).await.unwrap();
-    assert_refused(server.try_delete("fickle", false).await, Code::FailedPrecondition, "force");
+async fn folded(server: &Server, pending: usize) {
+    let sum = "SELECT coalesce(sum(pending), -1)::bigint FROM hooklane.lanes, hooklane.meta
+               WHERE folded_queue = hooklane.queue_top() AND folded_log >= hooklane.attempts_top()";
+    until("the fold", async || server.database.count(sum).await == pending as i64).await;
+}
 
-    server.enable("stuck-7").await;
-    let head = server.attempts_of("stuck-7", 1).await.remove(0).delivery_id;
-    server.try_retry(&head).await.unwrap();
-    server.attempts_of("stuck-7", 2).await;
-    server.try_skip(&head).await.unwrap();
-    server.attempts_of("stuck-7", 3).await;
-    server.try_retry(&head).await.unwrap();
-    assert_eq!(server.status("stuck-7").await.pending_count, EVENTS as i64);
+impl Large {
+    /// Runs one statement before the tables are filled, and one after.
+    async fn new(before: &str, after: &str) -> Self {
+        let postgres = Postgres::start(&[
+            "--autovacuum=off",
+            "--shared_preload_libraries=pg_stat_statements",
+            "--pg_stat_statements.track=all",
+        ]);
+        let database = postgres.database().await;
+        let mut server = Server::on(&database, &["--dev"]).await;
+        let (good, bad) = (Receiver::ok().await, Receiver::answering([500]).await);
+        let fickle = Receiver::deciding(|it| if it.index < TAKEN { 200 } else { 500 }).await;
 
-    for (endpoint_id, event_id) in [("", ""), ("stuck-7", ""), ("keyed", ""), ("", &*event_id)] {
-        let page = v1::ListDeliveriesRequest {
-            endpoint_id: endpoint_id.into(),
-            event_id: event_id.into(),
-            page_size: 2,
-            ..Default::default()
-        };
-        for oldest_first in [false, true] {
-            let page = v1::ListDeliveriesRequest { oldest_first, ..page.clone() };
-            server.deliveries().list_deliveries(page).await.unwrap();
+        // With several endpoints, outcomes share commits.
+        for (id, concurrency) in [("strict", 1), ("keyed", 4), ("third", 1), ("fourth", 1)] {
+            server.add(of("healthy", id, concurrency, &good)).await;
         }
+        let oldest_event = server.emit_all(vec![healthy(); 20]).await.remove(0);
+        folded(&server, 0).await;
+        database.execute(before).await;
+
+        server.add_disabled(of(OWNER, "fickle", 4, &fickle)).await;
+        for index in 1..BACKLOGGED {
+            server.add_disabled(of(OWNER, &format!("stuck-{index}"), 1, &bad)).await;
+        }
+        for index in 0..BACKLOGGED / 4 {
+            server.add_disabled(of("past", &format!("past-{index}"), 1, &good)).await;
+        }
+        for owner in ["past", OWNER] {
+            // A long key makes its index the tallest.
+            let event = v1::Event { ordering_key: "k".repeat(255), ..event_for(owner) };
+            server.emit_all(vec![event; EVENTS]).await;
+        }
+        database.execute(MAKE_HISTORY).await;
+        folded(&server, BACKLOGGED * EVENTS).await;
+        database.execute(after).await;
+
+        server.process.end(Signal::SIGTERM).await;
+        database.execute("CREATE EXTENSION pg_stat_statements").await;
+        database.execute("SELECT pg_stat_statements_reset()").await;
+        server.revive().await;
+        Self { server, oldest_event, _receivers: [good, bad, fickle], _postgres: postgres }
     }
-    folded(BACKLOGGED * EVENTS - TAKEN).await;
 
-    assert_no_statement_reads_over(MOST_PAGES, &database).await;
-
-    let (endpoint_id, scope) = (String::from("stuck-9"), v1::ReplayScope::All.into());
-    let skip = v1::SkipDeliveriesRequest { endpoint_id: endpoint_id.clone(), ..Default::default() };
-    let replay = v1::ReplayDeliveriesRequest { endpoint_id, scope, ..Default::default() };
-    for _ in 0..2 {
-        server.deliveries().skip_deliveries(skip.clone()).await.unwrap();
-        let replayed = server.deliveries().replay_deliveries(replay.clone()).await.unwrap();
-        assert_eq!(replayed.into_inner().count, EVENTS as i64);
+    async fn check(mut self) {
+        self.deliver().await;
+        self.has_read_at_most(MOST_PAGES, "INSERT INTO hooklane.delivered").await;
+        self.mend().await;
+        self.has_read_at_most(MOST_PAGES, "UPDATE hooklane.undelivered SET state").await;
+        self.list().await;
+        self.has_read_at_most(MOST_PAGES, "walked").await;
+        let erase = v1::DeleteOwnerRequest { owner: "healthy".into() };
+        self.server.endpoints().delete_owner(erase).await.unwrap();
+        self.has_read_at_most(MOST_PAGES, "DELETE FROM hooklane.events").await;
+        self.skip_and_replay().await;
+        self.has_read_at_most(MOST_PAGES_IN_BULK, "hooklane.replays_of").await;
+        self.sweep().await;
+        self.has_read_at_most(MOST_PAGES_IN_SWEEP, "unneeded").await;
     }
-    assert_no_statement_reads_over(MOST_PAGES_IN_BULK, &database).await;
-}
 
-async fn assert_no_statement_reads_over(most_pages: i64, database: &Database) {
-    let costs: Vec<(i64, String)> = sqlx::query_as(
-        "SELECT (shared_blks_hit + shared_blks_read) / calls, query FROM pg_stat_statements
-         WHERE query ~ 'hooklane\\.(undelivered|deliver|attempts\\M|other_attempts)' ORDER BY 1 DESC",
-    )
-    .fetch_all(&mut database.connect().await)
-    .await
-    .unwrap();
-    let wading: Vec<_> = costs.iter().filter(|(pages, _)| *pages > most_pages).collect();
-    assert!(costs.len() > 20 && wading.is_empty(), "of {}: {wading:#?}", costs.len());
+    async fn deliver(&self) {
+        for _ in 0..8 {
+            self.server.emit_all(vec![healthy(); 2]).await;
+        }
+        self.server.drained("strict").await;
+        self.server.enable("fickle").await;
+        self.server.attempts_of("fickle", TAKEN + 1).await;
+        folded(&self.server, BACKLOGGED * EVENTS - TAKEN).await;
+    }
+
+    async fn mend(&self) {
+        let server = &self.server;
+        server.try_retry(&server.deliveries_of("strict").await[0].id).await.unwrap();
+        let head = server.attempts_of("fickle", TAKEN + 1).await.remove(TAKEN).delivery_id;
+        server.try_retry(&head).await.unwrap();
+        assert_refused(server.try_delete("fickle", false).await, Code::FailedPrecondition, "force");
+
+        server.enable("stuck-7").await;
+        let head = server.attempts_of("stuck-7", 1).await.remove(0).delivery_id;
+        server.try_retry(&head).await.unwrap();
+        server.attempts_of("stuck-7", 2).await;
+        server.try_skip(&head).await.unwrap();
+        server.attempts_of("stuck-7", 3).await;
+        server.try_retry(&head).await.unwrap();
+        assert_eq!(server.status("stuck-7").await.pending_count, EVENTS as i64);
+        folded(server, BACKLOGGED * EVENTS - TAKEN).await;
+    }
+
+    async fn list(&self) {
+        let mut api = self.server.deliveries();
+        let by_endpoint = ["", "stuck-7", "keyed", "past-0"].map(|id| (id, ""));
+        for (endpoint, event) in by_endpoint.into_iter().chain([("", &*self.oldest_event)]) {
+            let (endpoint_id, event_id) = (String::from(endpoint), String::from(event));
+            for flag in [false, true] {
+                let (endpoint_id, event_id, page_size) = (endpoint_id.clone(), event_id.clone(), 2);
+                let filter = Some(v1::AttemptFilter {
+                    endpoint_id: endpoint_id.clone(),
+                    event_id: event_id.clone(),
+                    failures_only: flag,
+                    ..Default::default()
+                });
+                let attempts = v1::ListAttemptsRequest { filter, page_size, ..Default::default() };
+                api.list_attempts(attempts).await.unwrap();
+                let deliveries = v1::ListDeliveriesRequest {
+                    endpoint_id,
+                    event_id,
+                    page_size,
+                    oldest_first: flag,
+                    ..Default::default()
+                };
+                api.list_deliveries(deliveries).await.unwrap();
+            }
+        }
+        let by_id =
+            v1::ListEventsRequest { event_id: self.oldest_event.clone(), ..Default::default() };
+        assert_eq!(self.server.events(by_id).await.len(), 1);
+    }
+
+    async fn skip_and_replay(&self) {
+        let (endpoint_id, scope) = (String::from("stuck-9"), v1::ReplayScope::All.into());
+        let skip =
+            v1::SkipDeliveriesRequest { endpoint_id: endpoint_id.clone(), ..Default::default() };
+        let replay = v1::ReplayDeliveriesRequest { endpoint_id, scope, ..Default::default() };
+        for _ in 0..2 {
+            self.server.deliveries().skip_deliveries(skip.clone()).await.unwrap();
+            let replayed = self.server.deliveries().replay_deliveries(replay.clone()).await;
+            assert_eq!(replayed.unwrap().into_inner().count, EVENTS as i64);
+        }
+        folded(&self.server, BACKLOGGED * EVENTS - TAKEN).await;
+    }
+
+    async fn sweep(&mut self) {
+        self.server.set_flags(&["--dev", "--retention=1s"]);
+        self.server.restart(Signal::SIGTERM).await;
+        let left = "SELECT count(*) FROM hooklane.events WHERE owner = 'past'";
+        until("the history to go", async || self.server.database.count(left).await == 0).await;
+    }
+
+    /// Judges the statements since the last call, of which one must hold `sign`.
+    async fn has_read_at_most(&self, most_pages: i64, sign: &str) {
+        let costs: Vec<(i64, String)> = sqlx::query_as(
+            "SELECT (shared_blks_hit + shared_blks_read) / calls, query FROM pg_stat_statements
+             WHERE calls > 0 AND query ~ 'hooklane\\.(undelivered|deliver|(other_)?attempts\\M|events\\M)'
+             ORDER BY 1 DESC",
+        )
+        .fetch_all(&mut self.server.database.connect().await)
+        .await
+        .unwrap();
+        assert!(costs.iter().any(|(_, query)| query.contains(sign)), "{sign} has not run");
+        let wading: Vec<_> = costs.iter().filter(|(pages, _)| *pages > most_pages).collect();
+        assert!(wading.is_empty(), "{wading:#?}");
+        self.server.database.execute("SELECT pg_stat_statements_reset()").await;
+    }
 }

@@ -94,6 +94,27 @@ SELECT log_seq, endpoint + 0, seq + 0, started_at, duration_us, NULL, number, st
        owner, event_id, event_type, url, '', ''
 FROM hooklane.delivered;
 
+-- Nothing of an endpoint waits at or below this. Its deliveries there are dead rows until the next vacuum.
+CREATE FUNCTION hooklane.floor_of(endpoint_num bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT floor FROM hooklane.lanes WHERE endpoint = endpoint_num);
+END $$;
+
+-- The same for all endpoints. Until the fold after a skip, a lane may count less than it holds.
+CREATE FUNCTION hooklane.lowest_floor() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    m hooklane.meta;
+BEGIN
+    SELECT * INTO m FROM hooklane.meta;
+    RETURN least(m.folded_queue, (SELECT min(floor) FROM hooklane.lanes WHERE backlogged),
+                 (SELECT min((SELECT floor FROM hooklane.lanes WHERE endpoint = num))
+                  FROM hooklane.endpoints WHERE version > m.folded_log));
+END $$;
+
+CREATE FUNCTION hooklane.delivery(wanted bigint) RETURNS SETOF hooklane.deliveries LANGUAGE sql STABLE AS $$
+    SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 = wanted
+$$;
+
 -- An event's deliveries. Those that it began with need no index by event, which every emit and every
 -- success would have to write.
 CREATE FUNCTION hooklane.deliveries_of(event bigint, fanout integer) RETURNS SETOF hooklane.deliveries

@@ -42,7 +42,8 @@ BEGIN
     WITH gone AS (
         DELETE FROM hooklane.endpoints e
         WHERE num = ANY (nums) AND (force OR (
-            SELECT true FROM hooklane.undelivered WHERE endpoint = e.num AND state = 1 LIMIT 1) IS NULL)
+            SELECT true FROM hooklane.undelivered
+            WHERE endpoint = e.num AND state = 1 AND seq > hooklane.floor_of(e.num) LIMIT 1) IS NULL)
         RETURNING num, owner
     )
     INSERT INTO hooklane.purges SELECT * FROM gone;
@@ -55,6 +56,7 @@ CREATE FUNCTION hooklane.retry_now(endpoint_num bigint, delivery bigint) RETURNS
 DECLARE
     strict_order boolean;
     key text;
+    floor bigint := hooklane.floor_of(endpoint_num);
     head bigint;
 BEGIN
     PERFORM hooklane.lock_log();
@@ -63,9 +65,10 @@ BEGIN
     IF NOT FOUND THEN
         RETURN true;
     ELSIF strict_order THEN
-        SELECT seq INTO head FROM hooklane.undelivered WHERE endpoint = endpoint_num AND state = 1 ORDER BY seq LIMIT 1;
+        SELECT seq INTO head FROM hooklane.undelivered
+        WHERE endpoint = endpoint_num AND state = 1 AND seq > floor ORDER BY seq LIMIT 1;
     ELSIF key <> '' THEN
-        SELECT seq INTO head FROM hooklane.waiting_with(endpoint_num, key, 0, delivery, 1);
+        SELECT seq INTO head FROM hooklane.waiting_with(endpoint_num, key, floor, delivery, 1);
     END IF;
     IF head < delivery THEN
         RETURN false;
@@ -111,13 +114,12 @@ BEGIN
         INSERT INTO hooklane.undelivered (endpoint, seq, event_seq, size, replay, owner, ordering_key)
         SELECT d.endpoint, base + s.n, d.event_seq, e.size, true, d.owner, e.ordering_key
         FROM unnest(seqs) WITH ORDINALITY s(seq, n)
-        CROSS JOIN LATERAL (
-            SELECT * FROM hooklane.deliveries WHERE state + 0 = ANY ('{2,3,4}') AND seq + 0 = s.seq LIMIT 1
-        ) d
+        CROSS JOIN LATERAL (SELECT * FROM hooklane.delivery(s.seq) LIMIT 1) d
         CROSS JOIN LATERAL (
             SELECT octet_length(data) AS size, ordering_key FROM hooklane.events WHERE seq = d.event_seq LIMIT 1
         ) e
-        WHERE d.endpoint = endpoint_num AND EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
+        WHERE d.state <> 1 AND d.endpoint = endpoint_num
+          AND EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
           AND NOT (only_latest AND EXISTS (SELECT FROM hooklane.replays_of(d.event_seq, d.endpoint) WHERE seq > d.seq))
         RETURNING seq
     )
