@@ -57,8 +57,8 @@ macro_rules! listing {
     };
 }
 
-/// Here and below, `= ANY` keeps a column in the sort order, so that the planner cannot walk the
-/// whole log instead.
+/// Here and below, a row comparison and a bound stand in for `=`. That keeps the first column in the
+/// sort order, and is of no use to an index on `seq` alone.
 macro_rules! of_deliveries {
     ($deliveries:literal) => {
         listing!(concat!(
@@ -66,7 +66,7 @@ macro_rules! of_deliveries {
             $deliveries,
             ") d, LATERAL (
                  SELECT * FROM hooklane.attempts
-                 WHERE delivery = ANY (ARRAY[d.seq]) AND seq < $6 AND NOT ($5 AND success)
+                 WHERE (delivery, seq) < (d.seq, $6) AND delivery >= d.seq AND NOT ($5 AND success)
                  ORDER BY delivery DESC, seq DESC LIMIT $7
              ) a"
         ))
@@ -83,13 +83,13 @@ const BY_ENDPOINT: &str = listing!(
     "SELECT a.* FROM (
          SELECT p.num FROM hooklane.endpoints p, LATERAL (
              SELECT seq FROM hooklane.attempts
-             WHERE endpoint = ANY (ARRAY[p.num]) AND seq < $6 AND NOT ($5 AND success)
+             WHERE (endpoint, seq) < (p.num, $6) AND endpoint >= p.num AND NOT ($5 AND success)
              ORDER BY endpoint DESC, seq DESC LIMIT 1
          ) newest
          WHERE ($1 = '' OR p.owner = $1) AND ($2 = '' OR p.id = $2) ORDER BY newest.seq DESC LIMIT $7
      ) p, LATERAL (
          SELECT * FROM hooklane.attempts
-         WHERE endpoint = ANY (ARRAY[p.num]) AND seq < $6 AND NOT ($5 AND success)
+         WHERE (endpoint, seq) < (p.num, $6) AND endpoint >= p.num AND NOT ($5 AND success)
          ORDER BY endpoint DESC, seq DESC LIMIT $7
      ) a ORDER BY a.seq DESC LIMIT $7"
 );

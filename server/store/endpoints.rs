@@ -81,7 +81,7 @@ macro_rules! with_status {
              CROSS JOIN LATERAL (
                  SELECT count(*) FILTER (WHERE finishes) AS finished, count(*) FILTER (WHERE success) AS delivered
                  FROM hooklane.attempts
-                 WHERE endpoint = e.num AND seq > m.folded_log AND delivery IS NOT NULL
+                 WHERE endpoint = e.num AND seq > m.folded_log AND delivery + 0 IS NOT NULL
              ) logged ", $order
         )
     };

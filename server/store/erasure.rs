@@ -9,7 +9,7 @@ macro_rules! purge {
         concat!(
             "WITH batch AS MATERIALIZED (SELECT ctid, seq FROM ",
             $table,
-            " WHERE seq > $2 AND ",
+            " WHERE ",
             $next,
             " LIMIT 5000), removed AS (DELETE FROM ",
             $table,
@@ -17,13 +17,14 @@ macro_rules! purge {
              SELECT max(seq) FROM batch"
         )
     };
+    // A row comparison is of no use to an index on `seq` alone.
     ($table:literal) => {
-        purge!($table, "endpoint = ANY (ARRAY[$1]) ORDER BY endpoint, seq")
+        purge!($table, "(endpoint, seq) > ($1, $2) AND endpoint <= $1 ORDER BY endpoint, seq")
     };
 }
 
 const UNDELIVERED: &str =
-    purge!("hooklane.undelivered", "endpoint = $1 AND state = $3 ORDER BY seq");
+    purge!("hooklane.undelivered", "endpoint = $1 AND state = $3 AND seq > $2 ORDER BY seq");
 const PURGES: [(&str, Option<State>); 5] = [
     (UNDELIVERED, Some(State::Pending)),
     (UNDELIVERED, Some(State::Failed)),

@@ -97,7 +97,7 @@ impl Store {
                     )) AS has_work
              FROM (
                  SELECT endpoint, max(seq) AS seq FROM (
-                     SELECT endpoint + 0 AS endpoint, seq FROM hooklane.undelivered
+                     SELECT endpoint - 0 AS endpoint, seq FROM hooklane.undelivered
                      WHERE state + 0 = 1 AND seq + 0 > least($1, (SELECT folded_queue FROM hooklane.meta WHERE $4 <> 0))
                      UNION ALL
                      SELECT num, 0 FROM hooklane.endpoints

@@ -42,7 +42,7 @@ impl Store {
                  UNION ALL
                  SELECT seq / 1000000, count(*) FILTER (WHERE success), count(*) FILTER (WHERE NOT success)
                  FROM hooklane.attempts
-                 WHERE seq > (SELECT folded_log FROM hooklane.meta) AND delivery IS NOT NULL GROUP BY 1
+                 WHERE seq > (SELECT folded_log FROM hooklane.meta) AND delivery + 0 IS NOT NULL GROUP BY 1
              )
              SELECT array_agg(c.delivered ORDER BY s) AS delivered, array_agg(c.failed ORDER BY s) AS failed, (
                         SELECT percentile_disc(ARRAY[0.5, 0.95, 0.99]) WITHIN GROUP (ORDER BY duration_us) FROM (

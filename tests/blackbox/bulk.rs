@@ -123,3 +123,45 @@ async fn skipping_a_backlog_behind_a_failing_head_sends_none_of_it() {
     let [next] = server.emit(["next"]).await;
     assert_eq!(receiver.next_ids(2).await[1], next);
 }
+
+/// An endpoint with two skipped deliveries.
+async fn skipped_twice(server: &Server, receiver: &Receiver) -> String {
+    let id = server.add_disabled(receiver.endpoint()).await.id;
+    server.emit(["first", "second"]).await;
+    for delivery in server.deliveries_of(&id).await {
+        server.try_skip(&delivery.id).await.unwrap();
+    }
+    id
+}
+
+#[tokio::test]
+async fn a_replay_does_not_deadlock_with_outcomes_of_deliveries_that_were_skipped_in_flight() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let endpoint_id = skipped_twice(&server, &receiver).await;
+    let mut outcomes = server.database.connect().await;
+    let newest = "SELECT FROM hooklane.undelivered ORDER BY seq DESC LIMIT 1 FOR UPDATE";
+    execute(&mut outcomes, &format!("BEGIN; SELECT hooklane.lock_log(); {newest}")).await;
+
+    let outcomes = async {
+        until("the replay to wait", async || server.database.waits_in("requeue").await).await;
+        execute(&mut outcomes, "SELECT FROM hooklane.undelivered FOR UPDATE NOWAIT; COMMIT").await;
+    };
+    let (mut api, scope) = (server.deliveries(), v1::ReplayScope::All.into());
+    let request = v1::ReplayDeliveriesRequest { endpoint_id, scope, ..Default::default() };
+    let (replayed, ()) = tokio::join!(api.replay_deliveries(request), outcomes);
+    assert_eq!(replayed.unwrap().into_inner().count, 2);
+}
+
+#[tokio::test]
+async fn a_replay_keeps_off_the_rows_that_the_purge_of_its_endpoint_holds() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let id = skipped_twice(&server, &receiver).await;
+    let mut purge = server.database.connect().await;
+    execute(&mut purge, "BEGIN; SELECT FROM hooklane.undelivered FOR UPDATE").await;
+    server.try_delete(&id, true).await.unwrap();
+
+    // The next batch of a replay that began before the delete.
+    let batch = "SELECT cardinality(hooklane.requeue(endpoint, array_agg(seq), true))::bigint
+                 FROM hooklane.undelivered GROUP BY endpoint";
+    assert_eq!(soon("the batch", server.database.count(batch)).await, 0);
+}

@@ -16,26 +16,35 @@ const MOST_PAGES_IN_BULK: i64 = 50_000;
 /// For five thousand rows at a time.
 const MOST_PAGES_IN_SWEEP: i64 = 200_000;
 
-/// Records a success for all that waits for the owner `past`. Sending it would take a minute.
+/// Records a failure and a success for all that waits for the owner `past`. Sending it would take a minute.
 const MAKE_HISTORY: &str = "
+    INSERT INTO hooklane.other_attempts
+    SELECT hooklane.next_log_seq(), endpoint, seq, now(), 1, NULL, 1, 500, false, false, owner, '', '', '', 'no', ''
+    FROM hooklane.undelivered WHERE owner = 'past' ORDER BY seq;
     SELECT count(hooklane.record_success(
-        (SELECT id FROM hooklane.servers), endpoint, version, seq, 1, '', '', '', now(), 1, 200::smallint))
+        (SELECT id FROM hooklane.servers), endpoint, version, seq, 2, '', '', '', now(), 1, 200::smallint))
     FROM (SELECT endpoint, version, seq FROM hooklane.undelivered JOIN hooklane.endpoints e ON num = endpoint
           WHERE e.owner = 'past' ORDER BY seq) waiting";
 
 #[tokio::test]
 async fn size_costs_nothing_though_the_tables_were_nearly_empty_when_they_were_analyzed() {
-    Large::new("VACUUM ANALYZE", "SELECT").await.check().await;
+    Large::new(&["VACUUM ANALYZE"], &[]).await.check().await;
+}
+
+#[tokio::test]
+async fn size_costs_nothing_though_the_log_had_only_dead_rows_when_it_was_analyzed() {
+    let remove = "DELETE FROM hooklane.delivered; DELETE FROM hooklane.other_attempts";
+    Large::new(&[remove, "VACUUM (ANALYZE, TRUNCATE false)"], &[]).await.check().await;
 }
 
 #[tokio::test]
 async fn size_costs_nothing_before_the_tables_have_been_analyzed() {
-    Large::new("SELECT", "SELECT").await.check().await;
+    Large::new(&[], &[]).await.check().await;
 }
 
 #[tokio::test]
 async fn size_costs_nothing_once_the_tables_have_been_analyzed() {
-    Large::new("SELECT", "VACUUM ANALYZE").await.check().await;
+    Large::new(&[], &["VACUUM ANALYZE"]).await.check().await;
 }
 
 /// A server with large tables, on a Postgres that counts the pages that each statement reads.
@@ -62,8 +71,8 @@ async fn folded(server: &Server, pending: usize) {
 }
 
 impl Large {
-    /// Runs one statement before the tables are filled, and one after.
-    async fn new(before: &str, after: &str) -> Self {
+    /// Runs some statements before the tables are filled, and some after.
+    async fn new(before: &[&str], after: &[&str]) -> Self {
         let postgres = Postgres::start(&[
             "--autovacuum=off",
             "--shared_preload_libraries=pg_stat_statements",
@@ -78,10 +87,15 @@ impl Large {
         for (id, concurrency) in [("strict", 1), ("keyed", 4), ("third", 1), ("fourth", 1)] {
             server.add(of("healthy", id, concurrency, &good)).await;
         }
-        let oldest_event = server.emit_all(vec![healthy(); 20]).await.remove(0);
+        server.emit_all(vec![healthy(); 20]).await;
+        server.try_ping("strict").await.unwrap();
         folded(&server, 0).await;
-        database.execute(before).await;
+        for sql in before {
+            database.execute(sql).await;
+        }
 
+        let rare = v1::Event { r#type: "rare".into(), subject: "rare".into(), ..healthy() };
+        let oldest_event = server.emit_one(rare).await;
         server.add_disabled(of(OWNER, "fickle", 4, &fickle)).await;
         for index in 1..BACKLOGGED {
             server.add_disabled(of(OWNER, &format!("stuck-{index}"), 1, &bad)).await;
@@ -91,12 +105,18 @@ impl Large {
         }
         for owner in ["past", OWNER] {
             // A long key makes its index the tallest.
-            let event = v1::Event { ordering_key: "k".repeat(255), ..event_for(owner) };
+            let event = v1::Event {
+                ordering_key: "k".repeat(255),
+                subject: "common".into(),
+                ..event_for(owner)
+            };
             server.emit_all(vec![event; EVENTS]).await;
         }
         database.execute(MAKE_HISTORY).await;
         folded(&server, BACKLOGGED * EVENTS).await;
-        database.execute(after).await;
+        for sql in after {
+            database.execute(sql).await;
+        }
 
         server.process.end(Signal::SIGTERM).await;
         database.execute("CREATE EXTENSION pg_stat_statements").await;
@@ -174,9 +194,18 @@ impl Large {
                 api.list_deliveries(deliveries).await.unwrap();
             }
         }
-        let by_id =
-            v1::ListEventsRequest { event_id: self.oldest_event.clone(), ..Default::default() };
-        assert_eq!(self.server.events(by_id).await.len(), 1);
+        let page = || v1::ListEventsRequest { page_size: 1, ..Default::default() };
+        for request in [
+            v1::ListEventsRequest { event_id: self.oldest_event.clone(), ..page() },
+            v1::ListEventsRequest { r#type: "rare".into(), ..page() },
+            v1::ListEventsRequest { subject: "rare".into(), ..page() },
+            v1::ListEventsRequest { subject: "common".into(), ..page() },
+            v1::ListEventsRequest { owner: "healthy".into(), ..page() },
+            v1::ListEventsRequest { owner: "past".into(), ..page() },
+            page(),
+        ] {
+            assert_eq!(api.list_events(request).await.unwrap().into_inner().events.len(), 1);
+        }
     }
 
     async fn skip_and_replay(&self) {

@@ -1,5 +1,6 @@
 -- The locks, in the order in which they are taken: queue, log, fold, other rows, the row of `meta`.
--- Each is taken inside one autocommit call, so a frozen server cannot keep it.
+-- Each is taken inside one autocommit call, so a frozen server cannot keep it. Whoever waits for
+-- several deliveries holds the log lock, but for the purge, which takes them in the order of their ctid.
 -- 1752132715 is "hook" in ASCII.
 CREATE FUNCTION hooklane.lock_queue() RETURNS void
 LANGUAGE sql RETURN pg_advisory_xact_lock(1752132715, 1);

@@ -4,7 +4,8 @@
 --
 -- `undelivered` is often empty when it is analyzed, and then all its indexes look alike to the planner,
 -- whatever backlog follows. `+ 0` leaves it no choice: a query within one endpoint says `state` and
--- `seq`, and one across endpoints says `state + 0` and `seq + 0`, and groups by `endpoint + 0`.
+-- `seq`, and one across endpoints says `state + 0` and `seq + 0`, and groups by `endpoint - 0`,
+-- which no index has.
 CREATE TABLE hooklane.undelivered (
     endpoint bigint NOT NULL,
     seq bigint NOT NULL,

@@ -104,7 +104,11 @@ DECLARE
     base bigint;
     queued bigint[];
 BEGIN
-    PERFORM hooklane.lock_queue();
+    -- Outcomes and the purge take these rows too, each in an order of its own.
+    PERFORM hooklane.lock_queue(), hooklane.lock_log();
+    IF NOT EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num) THEN
+        RETURN '{}';
+    END IF;
     base := hooklane.draw('hooklane.queue_counter', cardinality(seqs));
     -- The row locks keep retention from taking an old delivery, and then its event, before this commits.
     PERFORM FROM unnest(seqs) s, LATERAL (
@@ -119,7 +123,6 @@ BEGIN
             SELECT octet_length(data) AS size, ordering_key FROM hooklane.events WHERE seq = d.event_seq LIMIT 1
         ) e
         WHERE d.state <> 1 AND d.endpoint = endpoint_num
-          AND EXISTS (SELECT FROM hooklane.endpoints WHERE num = endpoint_num)
           AND NOT (only_latest AND EXISTS (SELECT FROM hooklane.replays_of(d.event_seq, d.endpoint) WHERE seq > d.seq))
         RETURNING seq
     )

@@ -19,11 +19,11 @@ BEGIN
                count(*) FILTER (WHERE finishes) AS finished,
                count(*) FILTER (WHERE success) AS delivered,
                count(*) FILTER (WHERE NOT success) AS failed
-        FROM hooklane.attempts WHERE seq > m.folded_log AND seq <= log_top AND delivery IS NOT NULL
+        FROM hooklane.attempts WHERE seq > m.folded_log AND seq <= log_top AND delivery + 0 IS NOT NULL
         GROUP BY 1, 2
     ), changes AS (
         SELECT endpoint, sum(pending) AS pending, sum(delivered) AS delivered FROM (
-            SELECT endpoint + 0 AS endpoint, count(*) AS pending, 0 AS delivered FROM hooklane.deliveries
+            SELECT endpoint - 0 AS endpoint, count(*) AS pending, 0 AS delivered FROM hooklane.deliveries
             WHERE state + 0 = ANY ('{1,2,3,4}') AND seq + 0 > m.folded_queue AND seq + 0 <= queue_top GROUP BY 1
             UNION ALL
             SELECT endpoint, -finished, delivered FROM logged
@@ -52,6 +52,8 @@ CREATE FUNCTION hooklane.erase_alerts(about text, most integer) RETURNS integer 
 DECLARE
     alerts bigint[];
     queued bigint[];
+    successes tid[];
+    failures tid[];
     d record;
 BEGIN
     PERFORM hooklane.lock_queue(), hooklane.lock_log(), hooklane.lock_fold();
@@ -65,16 +67,22 @@ BEGIN
                  SELECT * FROM hooklane.undelivered WHERE state + 0 = 1 AND seq + 0 = s LIMIT 1) q GROUP BY 1 LOOP
         PERFORM hooklane.skip(d.endpoint, d.seqs);
     END LOOP;
-    -- Retention may have some of these rows, and will then want `meta`, which the fold takes.
-    PERFORM FROM hooklane.delivered WHERE seq + 0 = ANY (queued) FOR UPDATE;
-    PERFORM FROM hooklane.other_attempts WHERE delivery = ANY (queued) FOR UPDATE;
+    -- Retention may have some of these rows, and will then want `meta`, which the fold takes. So may
+    -- a purge, which like any statement that goes by ctid takes them in that order.
+    successes := ARRAY(
+        SELECT ctid FROM hooklane.delivered WHERE ctid = ANY (ARRAY(
+            SELECT (SELECT ctid FROM hooklane.delivered WHERE seq + 0 = s) FROM unnest(queued) s)) FOR UPDATE);
+    failures := ARRAY(
+        SELECT ctid FROM hooklane.other_attempts WHERE ctid = ANY (ARRAY(
+            SELECT unnest(ARRAY(SELECT ctid FROM hooklane.other_attempts WHERE delivery = s)) FROM unnest(queued) s))
+        FOR UPDATE);
     -- Only rows that have been summed up may go.
     PERFORM hooklane.fold();
     DELETE FROM hooklane.undelivered WHERE ctid = ANY (ARRAY(
         SELECT (SELECT ctid FROM hooklane.undelivered WHERE state + 0 = ANY ('{3,4}') AND seq + 0 = s)
         FROM unnest(queued) s));
-    DELETE FROM hooklane.delivered WHERE seq + 0 = ANY (queued);
-    DELETE FROM hooklane.other_attempts WHERE delivery = ANY (queued);
+    DELETE FROM hooklane.delivered WHERE ctid = ANY (successes);
+    DELETE FROM hooklane.other_attempts WHERE ctid = ANY (failures);
     DELETE FROM hooklane.events WHERE seq = ANY (alerts);
     RETURN cardinality(alerts);
 END $$;
