@@ -4,19 +4,26 @@ use std::time::Instant;
 
 use crate::{load::Stage, report::median, support::v1};
 
-/// In milliseconds, the median of three.
-pub async fn timed(call: impl AsyncFn()) -> f64 {
+/// Of three calls, in milliseconds.
+pub struct Timed {
+    /// It may have had to read from the disk.
+    pub first: f64,
+    pub median: f64,
+}
+
+pub async fn timed(call: impl AsyncFn()) -> Timed {
     let mut runs = Vec::new();
     for _ in 0..3 {
         let began = Instant::now();
         call().await;
         runs.push(began.elapsed().as_secs_f64() * 1e3);
     }
-    median(runs, |it| *it)
+    Timed { first: runs[0], median: median(runs, |it| *it) }
 }
 
-/// Times the first page, and one from the middle of the log, of every kind of listing.
-pub async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, f64) {
+/// Times the first page, and one from the middle of the log, of every kind of listing. Returns
+/// the slowest, and the slowest first call of any.
+pub async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, Timed) {
     let (api, endpoint) = (&stage.server, &stage.endpoints[0]);
     let middle = api.database.count("SELECT (min(seq) + max(seq)) / 2 FROM hooklane.events").await;
     let mut times = Vec::new();
@@ -54,6 +61,8 @@ pub async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, f64) {
             time!(deliveries.list_attempts, ListAttemptsRequest, filter: Some(filter.clone()),);
         }
     }
-    let (name, slowest) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
-    (name.split([':', ',']).next().unwrap().trim().into(), slowest)
+    let first = times.iter().map(|(_, it)| it.first).fold(0.0, f64::max);
+    let (name, slowest) =
+        times.into_iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median)).unwrap();
+    (name.split([':', ',']).next().unwrap().trim().into(), Timed { first, ..slowest })
 }

@@ -111,10 +111,12 @@ impl Scale<'_> {
         let (name, slowest) = slowest_listing(&stage, &oldest).await;
         self.under(
             &format!("finished: the slowest listing or search ({name})"),
-            slowest,
+            slowest.median,
             50.0,
             "ms",
         );
+        let first = format!("{:.0} ms", slowest.first);
+        self.report.row(&["finished: the slowest first call of those", &first, "-"], true);
         let (rate, speed) = self.in_turns(&stage).await;
         stage.clear().await;
         self.share("finished: 2 million deliveries in the tables", rate, speed, 80.0);
@@ -161,7 +163,8 @@ impl Scale<'_> {
                 timed(async || {
                     drop(stage.server.endpoints().list_endpoints(request.clone()).await.unwrap())
                 })
-                .await,
+                .await
+                .median,
             );
         }
         self.report.row(
