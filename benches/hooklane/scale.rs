@@ -54,6 +54,21 @@ pub async fn run(report: &mut Report) {
     );
 }
 
+/// A stage's rate and that of one without its condition. They take three turns each, so that both
+/// grow alike and meet the same drift, and the pair with the median share counts.
+async fn in_turns(stage: &Stage, postgres: &Postgres) -> (f64, f64) {
+    let (plain, mut pairs) = (Stage::new(postgres, MANY_OWNERS, &[]).await, Vec::new());
+    let rate = async |stage: &Stage| {
+        stage.server.database.execute("CHECKPOINT").await;
+        stage.deliver_for(RUN).await.rate
+    };
+    for _ in 0..3 {
+        pairs.push((rate(stage).await, rate(&plain).await));
+    }
+    plain.clear().await;
+    median(pairs, |(rate, speed)| rate / speed)
+}
+
 impl Scale<'_> {
     pub async fn stage(&self, shape: Shape) -> Stage {
         Stage::new(&self.postgres, shape, &[]).await
@@ -66,21 +81,6 @@ impl Scale<'_> {
 
     async fn run(&self) -> f64 {
         Stage::once(&self.postgres, MANY_OWNERS, async |it| it.deliver_for(RUN).await.rate).await
-    }
-
-    /// A stage's rate and that of one without its condition. They take three turns each, so that both
-    /// grow alike and meet the same drift, and the pair with the median share counts.
-    async fn in_turns(&self, stage: &Stage) -> (f64, f64) {
-        let (plain, mut pairs) = (self.stage(MANY_OWNERS).await, Vec::new());
-        let rate = async |stage: &Stage| {
-            stage.server.database.execute("CHECKPOINT").await;
-            stage.deliver_for(RUN).await.rate
-        };
-        for _ in 0..3 {
-            pairs.push((rate(stage).await, rate(&plain).await));
-        }
-        plain.clear().await;
-        median(pairs, |(rate, speed)| rate / speed)
     }
 
     fn share(&mut self, condition: &str, rate: f64, speed: f64, must: f64) {
@@ -117,7 +117,7 @@ impl Scale<'_> {
         );
         let first = format!("{:.0} ms", slowest.first);
         self.report.row(&["finished: the slowest first call of those", &first, "-"], true);
-        let (rate, speed) = self.in_turns(&stage).await;
+        let (rate, speed) = in_turns(&stage, &self.postgres).await;
         stage.clear().await;
         self.share("finished: 2 million deliveries in the tables", rate, speed, 80.0);
     }
@@ -189,7 +189,7 @@ impl Scale<'_> {
             2.0,
             "% of a core",
         );
-        let (rate, speed) = self.in_turns(&stage).await;
+        let (rate, speed) = in_turns(&stage, &self.postgres).await;
         let url = stage.server.process.url.clone();
         let (load, timed) = tokio::join!(
             stage.deliver_for(RUN),
@@ -247,19 +247,10 @@ impl Scale<'_> {
         execute(&mut open, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id()")
             .await;
         stage.deliver_for(Duration::from_mins(2)).await;
-        // Not in turns, since the transaction holds back every database of this Postgres.
-        let mut rates = Vec::new();
-        for _ in 0..3 {
-            rates.push(stage.deliver_for(RUN).await.rate);
-        }
-        let rate = median(rates, |rate| *rate);
+        // The transaction holds back every database of its Postgres.
+        let (rate, speed) = in_turns(&stage, &Postgres::start(&[])).await;
         stage.clear().await;
-        self.share(
-            "transaction: another held open for two minutes under load",
-            rate,
-            self.speed().await,
-            70.0,
-        );
+        self.share("transaction: another held open for two minutes under load", rate, speed, 70.0);
     }
 
     async fn watchers(&mut self) {
