@@ -31,8 +31,9 @@ async fn size_costs_nothing_though_the_tables_were_nearly_empty_when_they_were_a
     Large::new(&["VACUUM ANALYZE"], &[]).await.check().await;
 }
 
+/// The planner then takes the log for empty at any size, and may still walk one of its narrow indexes.
 #[tokio::test]
-async fn size_costs_nothing_though_the_log_had_only_dead_rows_when_it_was_analyzed() {
+async fn no_table_is_read_whole_though_the_log_had_only_dead_rows_when_it_was_analyzed() {
     let remove = "DELETE FROM hooklane.delivered; DELETE FROM hooklane.other_attempts";
     Large::new(&[remove, "VACUUM (ANALYZE, TRUNCATE false)"], &[]).await.check().await;
 }
