@@ -163,15 +163,9 @@ impl Term {
         }
     }
 
+    /// Jobs run in the order in which they are spawned. Statements go first, so that Postgres works
+    /// while the requests are signed and sent.
     fn start_jobs(&mut self, now: Instant) {
-        for Request { endpoint, destination, start } in self.lanes.requests.drain(..) {
-            let sender = self.shared.sender.clone();
-            self.jobs.spawn(async move {
-                let result = sender.attempt(&destination, start.event).await;
-                Done::Sent { endpoint, seq: start.seq, number: start.number, result }
-            });
-        }
-
         let server = self.server;
         if !self.recording && !self.outcomes.is_empty() {
             self.recording = true;
@@ -192,6 +186,13 @@ impl Term {
         }
         if self.renewal.start(now, self.shared.lease / RENEWALS_PER_LEASE) {
             self.start_renewal(now);
+        }
+        for Request { endpoint, destination, start } in self.lanes.requests.drain(..) {
+            let sender = self.shared.sender.clone();
+            self.jobs.spawn(async move {
+                let result = sender.attempt(&destination, start.event).await;
+                Done::Sent { endpoint, seq: start.seq, number: start.number, result }
+            });
         }
     }
 
