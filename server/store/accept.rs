@@ -114,7 +114,7 @@ impl Store {
         .bind(column(&all, |(_, patient, ..)| *patient))
         .bind(drained)
         .bind(DELIVERIES_PER_REQUEST as i32);
-        let accepted: Accepted = self.hot.one(query).await?;
+        let accepted: Accepted = self.intake.one(query).await?;
 
         let earlier = accepted.earlier_counts.into_iter().flatten().chain(std::iter::repeat(0));
         let receipt = |(verdict, delivery_count): (&i16, _)| Receipt {

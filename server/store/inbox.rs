@@ -102,7 +102,7 @@ impl Store {
             return;
         }
         let newest = "SELECT max(num) FROM hooklane.inbox WHERE num > (SELECT inbox_floor FROM hooklane.meta)";
-        let top = self.hot.value::<Option<i64>>(sqlx::query(newest)).await;
+        let top = self.intake.value::<Option<i64>>(sqlx::query(newest)).await;
         for (owner, replies) in new {
             match &top {
                 Ok(Some(top)) => jobs.push_back(Job { owner, top: *top, replies }),
@@ -126,7 +126,7 @@ impl Store {
              ) sized WHERE bytes_before < 4194304 ORDER BY num",
         );
         let rows: Vec<InboxRow> =
-            self.hot.all(query.bind(&job.owner).bind(job.top).bind(limit as i64)).await?;
+            self.intake.all(query.bind(&job.owner).bind(job.top).bind(limit as i64)).await?;
         let Some(last) = rows.last().map(|row| row.num) else { return Ok(true) };
         self.move_rows(rows).await.map(|()| last == job.top)
     }

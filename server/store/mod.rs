@@ -45,8 +45,10 @@ pub use self::{
     tokens::TokenRow,
 };
 
-/// One each for accepting, draining, reading, polling, the lease and health.
-const HOT_CONNECTIONS: usize = 6;
+/// One each for reading, polling, the lease and health.
+const HOT_CONNECTIONS: usize = 4;
+/// One for emits, and one for draining the inbox.
+const INTAKE_CONNECTIONS: usize = 2;
 const API_CONNECTIONS: usize = 4;
 /// One for folding, and one for removing rows.
 const UPKEEP_CONNECTIONS: usize = 2;
@@ -68,7 +70,8 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 pub struct Store {
     hot: Connections,
-    /// Lanes wait for each outcome's commit, which is quicker in a process that does nothing else.
+    /// Emits and lanes wait for their commits, which are quicker in processes that do nothing else.
+    intake: Connections,
     outcomes: Connections,
     api: Connections,
     upkeep: Connections,
@@ -92,6 +95,7 @@ impl Store {
         source: String,
     ) -> (Arc<Self>, mpsc::Receiver<Committed>) {
         let hot = Connections::new(options, HOT_CONNECTIONS, Planning::Cached);
+        let intake = hot.sibling(INTAKE_CONNECTIONS, Planning::Cached);
         let outcomes = hot.sibling(1, Planning::Cached);
         let api = hot.sibling(API_CONNECTIONS, Planning::EachTime).for_clients();
         let upkeep = hot.sibling(UPKEEP_CONNECTIONS, Planning::Cached).for_clients();
@@ -103,6 +107,7 @@ impl Store {
         let queued_bytes = Arc::new(Semaphore::new(emit::QUEUED_BYTES));
         let store = Arc::new(Self {
             hot,
+            intake,
             outcomes,
             api,
             upkeep,
