@@ -5,11 +5,16 @@
 
 use std::{
     sync::Arc,
+    thread::available_parallelism,
     time::{Duration, Instant},
 };
 
 use foldhash::HashSet;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::mpsc,
+    task::{JoinSet, yield_now},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -19,7 +24,7 @@ use super::{
     reads::{self, Answer},
 };
 use crate::{
-    model::{attempt::Tried, frontier::Frontier, retry::Outcome, shards::Shards},
+    model::{attempt::Tried, frontier::Frontier, retry::Outcome, shards::Shards, sprint::Sprint},
     send::Postponed,
     store::{Committed, Finished, Hold, Pulse, StoreError, Woken},
 };
@@ -78,6 +83,7 @@ pub struct Term {
     frontier: Frontier,
     busy_until: Instant,
     lanes: Lanes,
+    sprint: Option<Sprint>,
     /// At most one for each slot.
     outcomes: Vec<Finished>,
     jobs: JoinSet<Done>,
@@ -104,6 +110,7 @@ impl Term {
             frontier: Frontier::at(pulse.queue_top),
             busy_until: now,
             lanes: Lanes::new(shared.slots, shared.policy.clone()),
+            sprint: can_sprint().then(Sprint::default),
             outcomes: Vec::new(),
             jobs: JoinSet::new(),
             reading: false,
@@ -144,7 +151,11 @@ impl Term {
             if timer.deadline() != next {
                 timer.as_mut().reset(next);
             }
+            let sprints = self.lanes.slots_taken() == 1
+                && self.sprint.as_ref().is_some_and(|it| it.goes_on(now));
             tokio::select! {
+                // Between two turns of the loop, the runtime looks for I/O without sleeping.
+                () = yield_now(), if sprints => {}
                 Some(done) = self.jobs.join_next() => self.finish(done),
                 Some(commit) = commits.recv() => self.committed(commit),
                 () = &mut rung => {
@@ -254,6 +265,7 @@ impl Term {
     }
 
     fn committed(&mut self, commit: Committed) {
+        self.sprint.iter_mut().for_each(Sprint::interrupt);
         // In a shard that has just changed hands, the last holder may have sent these already.
         let direct = self.frontier.commit(commit.previous, commit.top) && self.gained.is_empty();
         for queued in commit.deliveries.into_iter().filter(|it| self.held.has(it.endpoint)) {
@@ -281,6 +293,9 @@ impl Term {
             }
             Ok(Done::Recorded(batch, versions)) => {
                 self.recording = false;
+                if let Some(sprint) = &mut self.sprint {
+                    sprint.recorded(batch.iter().map(|it| it.endpoint), Instant::now());
+                }
                 for (finished, version) in batch.iter().zip(versions) {
                     let took_effect = self.lanes.recorded(finished, version);
                     version.inspect(|_| self.shared.metrics.note_attempt(finished, took_effect));
@@ -355,4 +370,10 @@ impl Term {
             self.renewal.due = Instant::now();
         }
     }
+}
+
+/// Staying awake pays only on the thread that waits for I/O, and beside a core for those it waits on.
+fn can_sprint() -> bool {
+    Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread
+        && available_parallelism().is_ok_and(|cores| cores.get() > 1)
 }

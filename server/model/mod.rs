@@ -13,6 +13,7 @@ pub mod pattern;
 pub mod retry;
 pub mod shards;
 pub mod slots;
+pub mod sprint;
 pub mod target;
 pub mod token;
 
