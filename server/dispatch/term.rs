@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// Polling stands in for NOTIFY, whose cluster-wide lock would sit in the application's commits.
-const QUIET_POLL: Duration = Duration::from_millis(60);
+const QUIET_POLL: Duration = Duration::from_millis(75);
 /// While work is coming from elsewhere: another server, or SQL.
 const BUSY_POLL: Duration = Duration::from_millis(5);
 const BUSY_FOR: Duration = Duration::from_secs(1);
