@@ -174,8 +174,8 @@ impl Term {
         }
     }
 
-    /// Jobs run in the order in which they are spawned. Statements go first, so that Postgres works
-    /// while the requests are signed and sent.
+    /// On one thread, jobs run in the order in which they are spawned. Statements go first, so that
+    /// Postgres works while the requests are signed and sent.
     fn start_jobs(&mut self, now: Instant) {
         let server = self.server;
         if !self.recording && !self.outcomes.is_empty() {
