@@ -14,9 +14,10 @@ use crate::store::{AttemptRow, Store};
 
 const PAGE_ROWS: usize = 500;
 const PAGE_BYTES: usize = 1 << 20;
-const SHARED_PAGES: usize = 16;
+/// A stalled watcher keeps this many alive, and memory that is freed late has left the CPU's cache.
+const SHARED_PAGES: usize = 4;
 /// Between reads of the tail, so that a busy log is read in pages and not row by row.
-const PAUSE: Duration = Duration::from_millis(10);
+const PAUSE: Duration = Duration::from_millis(25);
 
 /// Every attempt after `after`, up to and including `upto`.
 pub struct Page {
@@ -86,7 +87,7 @@ impl Feed {
                 Ok(page) => drop(self.pages.send(Arc::new(page))),
                 Err(_) => {
                     log_grew.mark_changed();
-                    tokio::time::sleep(20 * PAUSE).await;
+                    tokio::time::sleep(8 * PAUSE).await;
                 }
             }
             tokio::time::sleep(PAUSE).await;
