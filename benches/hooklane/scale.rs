@@ -8,11 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
 use nix::sys::signal::Signal;
-use tokio::time::sleep;
+use tokio::{runtime::Builder, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Streaming;
 
 use crate::{
     console,
@@ -254,23 +252,26 @@ impl Scale<'_> {
     }
 
     async fn watchers(&mut self) {
+        // Watchers are programs of their own, which no emitter or receiver waits for.
+        let theirs = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let watched = async |stage: &Stage| {
-            let watch = async || Api::new(&stage.server.process.url, TOKEN).watch_all("").await;
+            let watch = async || {
+                let url = stage.server.process.url.clone();
+                theirs
+                    .spawn(async move { Api::new(&url, TOKEN).watch_all("").await })
+                    .await
+                    .unwrap()
+            };
             let (_stalled, counts) = (watch().await, [(); 9].map(|()| Arc::new(AtomicU64::new(0))));
-            let read =
-                |(mut stream, count): (Streaming<v1::WatchAttemptsResponse>, Arc<AtomicU64>)| {
-                    AbortOnDropHandle::new(tokio::spawn(async move {
-                        while let Some(message) = stream.message().await.unwrap() {
-                            count.fetch_add(message.attempt.is_some().into(), Relaxed);
-                        }
-                    }))
-                };
-            let _reading: Vec<_> = join_all((0..9).map(|_| watch()))
-                .await
-                .into_iter()
-                .zip(counts.clone())
-                .map(read)
-                .collect();
+            let mut reading = Vec::new();
+            for count in counts.clone() {
+                let mut stream = watch().await;
+                reading.push(AbortOnDropHandle::new(theirs.spawn(async move {
+                    while let Some(message) = stream.message().await.unwrap() {
+                        count.fetch_add(message.attempt.is_some().into(), Relaxed);
+                    }
+                })));
+            }
             // The run lasts until the watchers have it all, or falling behind would count as speed.
             let seen = async {
                 stage.deliver_for(RUN).await;
@@ -285,6 +286,7 @@ impl Scale<'_> {
         for _ in 0..3 {
             pairs.push((Stage::once(&self.postgres, MANY_OWNERS, watched).await, self.run().await));
         }
+        theirs.shutdown_background();
         let (rate, speed) = median(pairs, |(rate, speed)| rate / speed);
         self.share("watchers: ten of every attempt, one of them stalled", rate, speed, 80.0);
     }
