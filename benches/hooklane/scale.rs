@@ -115,7 +115,9 @@ impl Scale<'_> {
         );
         let first = format!("{:.0} ms", slowest.first);
         self.report.row(&["finished: the slowest first call of those", &first, "-"], true);
-        let (rate, speed) = in_turns(&stage, &self.postgres).await;
+        // Autovacuum's pass over the new rows would slow the plain turns too, and so hide a cost.
+        stage.server.database.execute("VACUUM ANALYZE").await;
+        let (rate, speed) = in_turns(&stage, &Postgres::start(&[])).await;
         stage.clear().await;
         self.share("finished: 2 million deliveries in the tables", rate, speed, 80.0);
     }
