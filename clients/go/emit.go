@@ -17,12 +17,12 @@ func (c *Client) Emit(ctx context.Context, owner, eventType string, data any) (*
 	return c.EmitEvent(ctx, event)
 }
 
-// EmitEvent emits an event, and tries again for a few seconds while the server is away or
-// overloaded. An event without an id gets one first, so that it is stored once however often it is
-// sent.
+// EmitEvent emits an event, and tries again while the server is away, overloaded or silent. An
+// event without an id gets one first, so that it is stored once however often it is sent. See
+// [WithTryTimeout] and [WithEmitTimeout] for its time limits.
 func (c *Client) EmitEvent(ctx context.Context, event *hooklanev1.Event) (*hooklanev1.EmitResponse, error) {
 	request := &hooklanev1.EmitRequest{Event: withID(event)}
-	return retrying(ctx, func() (*hooklanev1.EmitResponse, error) {
+	return retrying(ctx, c, func(ctx context.Context) (*hooklanev1.EmitResponse, error) {
 		return c.Emitter.Emit(ctx, request)
 	})
 }
@@ -33,7 +33,7 @@ func (c *Client) EmitBatch(ctx context.Context, events []*hooklanev1.Event) ([]*
 	for _, event := range events {
 		request.Events = append(request.Events, withID(event))
 	}
-	response, err := retrying(ctx, func() (*hooklanev1.EmitBatchResponse, error) {
+	response, err := retrying(ctx, c, func(ctx context.Context) (*hooklanev1.EmitBatchResponse, error) {
 		return c.Emitter.EmitBatch(ctx, request)
 	})
 	return response.GetResults(), err

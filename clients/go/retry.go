@@ -25,14 +25,35 @@ func IsTransient(err error) bool {
 	}
 }
 
-func retrying[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	for _, wait := range emitWaitsMillis {
-		if result, err := call(); !IsTransient(err) {
+func timedOut(err error) bool {
+	return status.Code(err) == codes.DeadlineExceeded
+}
+
+// retrying makes the tries of one emit. A deadline of ctx replaces the limit on all of them.
+func retrying[T any](ctx context.Context, c *Client, call func(context.Context) (T, error)) (T, error) {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(c.emitTimeout)
+	}
+	for tries := 0; ; tries++ {
+		renew := c.connections.renewal()
+		try, cancel := context.WithTimeout(ctx, min(c.tryTimeout, time.Until(deadline)))
+		result, err := call(try)
+		cancel()
+		if timedOut(err) {
+			renew()
+		} else if !IsTransient(err) {
 			return result, err
 		}
-		pause(ctx, wait*time.Millisecond)
+		if tries == len(emitWaitsMillis) {
+			return result, err
+		}
+		wait := emitWaitsMillis[tries] * time.Millisecond
+		if wait >= time.Until(deadline) {
+			return result, err
+		}
+		pause(ctx, wait)
 	}
-	return call()
 }
 
 // pause returns early once the context ends, and the next call then reports that.

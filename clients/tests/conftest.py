@@ -1,6 +1,7 @@
-"""Fixtures. A test that takes `programs` runs once for each language."""
+"""Fixtures. A test that takes `programs` runs once for each driver."""
 
 import os
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,12 +10,13 @@ from uuid import uuid4
 
 import pytest
 
-from hooklane import Client
-from programs import Programs
+from hooklane import Client, v1
+from programs import DRIVERS, Programs
 from proxy import Proxy
+from silence import Outcomes, start_scenarios
 
 
-@pytest.fixture(params=["python", "typescript", "go"])
+@pytest.fixture(params=DRIVERS)
 def programs(request: pytest.FixtureRequest) -> Programs:
     return Programs(request.param)
 
@@ -25,14 +27,39 @@ def owner() -> str:
 
 
 @pytest.fixture
-def admin() -> Iterator[Client]:
-    with Client(os.environ["HOOKLANE_SERVER"], os.environ["HOOKLANE_TOKEN"]) as client:
+def server() -> str:
+    return os.environ["HOOKLANE_SERVER"]
+
+
+@pytest.fixture
+def admin(server: str) -> Iterator[Client]:
+    with Client(server, os.environ["HOOKLANE_TOKEN"]) as client:
         yield client
 
 
 @pytest.fixture
-def proxy() -> Iterator[Proxy]:
-    with closing(Proxy(os.environ["HOOKLANE_SERVER"])) as proxy:
+def pull_endpoint(admin: Client, owner: str) -> str:
+    request = v1.CreateEndpointRequest(endpoint=v1.Endpoint(owner=owner, pull=True))
+    return admin.endpoints.CreateEndpoint(request).endpoint.id
+
+
+@pytest.fixture
+def port() -> int:
+    """A port on which nothing listens."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def outcomes(request: pytest.FixtureRequest, receiver: str) -> Iterator[Outcomes]:
+    """The scenarios of the selected tests in test_waits.py, which run beside all other tests."""
+    with start_scenarios(request.session.items, receiver) as outcomes:
+        yield outcomes
+
+
+@pytest.fixture
+def proxy(server: str) -> Iterator[Proxy]:
+    with closing(Proxy(server)) as proxy:
         yield proxy
 
 
@@ -45,6 +72,9 @@ def receiver() -> Iterator[str]:
             self.rfile.read(int(self.headers["content-length"]))
             self.send_response(204)
             self.end_headers()
+
+        def log_message(self, *_: object) -> None:
+            pass
 
     with HTTPServer(("127.0.0.1", 0), Accept) as server:
         threading.Thread(target=server.serve_forever).start()

@@ -1,7 +1,7 @@
 """What an address means to the Python client. Nothing is dialled.
 
-addresses.json maps each address to its meaning, or to null if it is refused. The TypeScript and Go
-packages have tests of their own on the same table.
+addresses.json maps each address to its meaning, or to null if it is refused. The other packages
+have tests of their own on the same table.
 """
 
 import json

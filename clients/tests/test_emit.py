@@ -2,48 +2,21 @@
 
 import re
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import get_args
 from uuid import UUID
 
-import grpc
 import pytest
 from grpc import StatusCode
 
 from hooklane import Client, v1
 from programs import Programs
 from proxy import Fault, Proxy
+from stand_in import server_failing_with
 
 
 def stored(admin: Client, owner: str) -> list[v1.Event]:
     request = v1.ListEventsRequest(owner=owner, page_size=1000)
     return list(reversed(admin.deliveries.ListEvents(request).events))
-
-
-@contextmanager
-def server_failing_with(*codes: StatusCode) -> Iterator[tuple[str, list[str]]]:
-    """A server that answers with these codes and then accepts: its address, and the ids sent."""
-    ids: list[str] = []
-
-    def emit(request: bytes, context: grpc.ServicerContext) -> bytes:
-        ids.append(v1.EmitRequest.FromString(request).event.id)
-        if len(ids) <= len(codes):
-            context.abort(codes[len(ids) - 1], "as the test asked")
-        return v1.EmitResponse(event_id=ids[-1]).SerializeToString()
-
-    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
-        "Emit": grpc.unary_unary_rpc_method_handler(emit)
-    }
-    service = grpc.method_handlers_generic_handler("hooklane.v1.EmitService", methods)
-    server = grpc.server(ThreadPoolExecutor(1), [service])
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield f"127.0.0.1:{port}", ids
-    finally:
-        server.stop(None)
 
 
 def test_every_field_is_stored_and_text_is_not_escaped(
@@ -99,25 +72,25 @@ def test_a_batch_whose_answer_is_lost_is_stored_once_with_ids_in_time_order(
 def test_outage_and_overload_are_retried_with_the_same_id(programs: Programs) -> None:
     with server_failing_with(StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED) as (
         server,
-        ids,
+        tries,
     ):
         lines = programs.run("driver", "emit", "acme", HOOKLANE_SERVER=server)
 
-    assert ids == [ids[0]] * 3
-    assert lines == [f"{ids[0]} new"]
+    assert [it.id for it in tries] == [tries[0].id] * 3
+    assert lines == [f"{tries[0].id} new"]
 
 
 def test_the_sixth_failure_is_the_last(programs: Programs) -> None:
-    with server_failing_with(*[StatusCode.UNAVAILABLE] * 6) as (server, ids):
+    with server_failing_with(*[StatusCode.UNAVAILABLE] * 6) as (server, tries):
         assert programs.run("driver", "emit", "acme", HOOKLANE_SERVER=server) == ["error 14"]
 
-    assert len(ids) == 6
+    assert len(tries) == 6
 
 
 @pytest.mark.parametrize("code", [StatusCode.INVALID_ARGUMENT, StatusCode.INTERNAL], ids=str)
 def test_other_errors_are_not_retried(programs: Programs, code: StatusCode) -> None:
-    with server_failing_with(code) as (server, ids):
+    with server_failing_with(code) as (server, tries):
         lines = programs.run("driver", "emit", "acme", HOOKLANE_SERVER=server)
 
     assert lines == [f"error {code.value[0]}"]
-    assert len(ids) == 1
+    assert len(tries) == 1

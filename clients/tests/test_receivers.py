@@ -25,10 +25,9 @@ PARSERS = "express/test/parsers"
 DATA = {"order": 4711, "customer": "Zoë <&>"}
 
 
-@pytest.fixture
-def port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+@pytest.fixture(params=RECEIVERS)
+def programs(request: pytest.FixtureRequest) -> Programs:
+    return Programs(request.param)
 
 
 def create_endpoint(owner: str, port: int, path: str, *flags: str) -> str:

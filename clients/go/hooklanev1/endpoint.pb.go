@@ -774,8 +774,10 @@ type EndpointStatus struct {
 	CertificateExpireTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=certificate_expire_time,json=certificateExpireTime,proto3" json:"certificate_expire_time,omitempty"`
 	// While earlier secrets sign too: when the last of them stops.
 	OverlapEndTime *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=overlap_end_time,json=overlapEndTime,proto3" json:"overlap_end_time,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In a listing `with_last_day`: those of the last 24 hours that had attempts, oldest first.
+	LastDay       []*HourStats `protobuf:"bytes,16,rep,name=last_day,json=lastDay,proto3" json:"last_day,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EndpointStatus) Reset() {
@@ -909,6 +911,13 @@ func (x *EndpointStatus) GetCertificateExpireTime() *timestamppb.Timestamp {
 func (x *EndpointStatus) GetOverlapEndTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.OverlapEndTime
+	}
+	return nil
+}
+
+func (x *EndpointStatus) GetLastDay() []*HourStats {
+	if x != nil {
+		return x.LastDay
 	}
 	return nil
 }
@@ -1215,7 +1224,9 @@ type ListEndpointsRequest struct {
 	Query string `protobuf:"bytes,4,opt,name=query,proto3" json:"query,omitempty"`
 	// Lists first the endpoints that fail, are behind or were disabled by Hooklane, and then those
 	// disabled by request.
-	TroubleFirst  bool `protobuf:"varint,5,opt,name=trouble_first,json=troubleFirst,proto3" json:"trouble_first,omitempty"`
+	TroubleFirst bool `protobuf:"varint,5,opt,name=trouble_first,json=troubleFirst,proto3" json:"trouble_first,omitempty"`
+	// Fills each one's `status.last_day`.
+	WithLastDay   bool `protobuf:"varint,6,opt,name=with_last_day,json=withLastDay,proto3" json:"with_last_day,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1281,6 +1292,13 @@ func (x *ListEndpointsRequest) GetQuery() string {
 func (x *ListEndpointsRequest) GetTroubleFirst() bool {
 	if x != nil {
 		return x.TroubleFirst
+	}
+	return false
+}
+
+func (x *ListEndpointsRequest) GetWithLastDay() bool {
+	if x != nil {
+		return x.WithLastDay
 	}
 	return false
 }
@@ -2299,11 +2317,13 @@ type ListAuditEntriesRequest struct {
 	// Empty fields match everything that the token may see.
 	Owner string `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// It may have been deleted.
-	EndpointId    string `protobuf:"bytes,2,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
-	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EndpointId string `protobuf:"bytes,2,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
+	PageSize   int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken  string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Leaves out `portal_link.created`, of which there is one for each visit.
+	OmitPortalLinks bool `protobuf:"varint,5,opt,name=omit_portal_links,json=omitPortalLinks,proto3" json:"omit_portal_links,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListAuditEntriesRequest) Reset() {
@@ -2362,6 +2382,13 @@ func (x *ListAuditEntriesRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListAuditEntriesRequest) GetOmitPortalLinks() bool {
+	if x != nil {
+		return x.OmitPortalLinks
+	}
+	return false
 }
 
 type ListAuditEntriesResponse struct {
@@ -2472,7 +2499,7 @@ const file_hooklane_v1_endpoint_proto_rawDesc = "" +
 	"\bmax_wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\amaxWait\"[\n" +
 	"\x0fSignatureHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x124\n" +
-	"\x06scheme\x18\x02 \x01(\x0e2\x1c.hooklane.v1.SignatureSchemeR\x06scheme\"\xd9\x05\n" +
+	"\x06scheme\x18\x02 \x01(\x0e2\x1c.hooklane.v1.SignatureSchemeR\x06scheme\"\x8c\x06\n" +
 	"\x0eEndpointStatus\x12\x1a\n" +
 	"\bdisabled\x18\x01 \x01(\bR\bdisabled\x12D\n" +
 	"\x0fdisabled_reason\x18\x02 \x01(\x0e2\x1b.hooklane.v1.DisabledReasonR\x0edisabledReason\x12#\n" +
@@ -2490,7 +2517,8 @@ const file_hooklane_v1_endpoint_proto_rawDesc = "" +
 	"\x06behind\x18\f \x01(\bR\x06behind\x12!\n" +
 	"\fbehind_cause\x18\r \x01(\tR\vbehindCause\x12R\n" +
 	"\x17certificate_expire_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x15certificateExpireTime\x12D\n" +
-	"\x10overlap_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\x0eoverlapEndTime\"\x8b\x02\n" +
+	"\x10overlap_end_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\x0eoverlapEndTime\x121\n" +
+	"\blast_day\x18\x10 \x03(\v2\x16.hooklane.v1.HourStatsR\alastDay\"\x8b\x02\n" +
 	"\vRetryPolicy\x121\n" +
 	"\x06delays\x18\x01 \x03(\v2\x19.google.protobuf.DurationR\x06delays\x12!\n" +
 	"\fmax_attempts\x18\x02 \x01(\x05R\vmaxAttempts\x12?\n" +
@@ -2508,14 +2536,15 @@ const file_hooklane_v1_endpoint_proto_rawDesc = "" +
 	"\x12GetEndpointRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"H\n" +
 	"\x13GetEndpointResponse\x121\n" +
-	"\bendpoint\x18\x01 \x01(\v2\x15.hooklane.v1.EndpointR\bendpoint\"\xa3\x01\n" +
+	"\bendpoint\x18\x01 \x01(\v2\x15.hooklane.v1.EndpointR\bendpoint\"\xc7\x01\n" +
 	"\x14ListEndpointsRequest\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05query\x18\x04 \x01(\tR\x05query\x12#\n" +
-	"\rtrouble_first\x18\x05 \x01(\bR\ftroubleFirst\"t\n" +
+	"\rtrouble_first\x18\x05 \x01(\bR\ftroubleFirst\x12\"\n" +
+	"\rwith_last_day\x18\x06 \x01(\bR\vwithLastDay\"t\n" +
 	"\x15ListEndpointsResponse\x123\n" +
 	"\tendpoints\x18\x01 \x03(\v2\x15.hooklane.v1.EndpointR\tendpoints\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xda\x01\n" +
@@ -2573,14 +2602,15 @@ const file_hooklane_v1_endpoint_proto_rawDesc = "" +
 	"\x13DeleteOwnerResponse\x12%\n" +
 	"\x0eendpoint_count\x18\x01 \x01(\x03R\rendpointCount\x12\x1f\n" +
 	"\vevent_count\x18\x02 \x01(\x03R\n" +
-	"eventCount\"\x8c\x01\n" +
+	"eventCount\"\xb8\x01\n" +
 	"\x17ListAuditEntriesRequest\x12\x14\n" +
 	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x1f\n" +
 	"\vendpoint_id\x18\x02 \x01(\tR\n" +
 	"endpointId\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"u\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12*\n" +
+	"\x11omit_portal_links\x18\x05 \x01(\bR\x0fomitPortalLinks\"u\n" +
 	"\x18ListAuditEntriesResponse\x121\n" +
 	"\aentries\x18\x01 \x03(\v2\x17.hooklane.v1.AuditEntryR\aentries\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken*\x87\x01\n" +
@@ -2678,10 +2708,11 @@ var file_hooklane_v1_endpoint_proto_goTypes = []any{
 	nil,                              // 39: hooklane.v1.OAuth2.ParamsEntry
 	(*timestamppb.Timestamp)(nil),    // 40: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),      // 41: google.protobuf.Duration
-	(*fieldmaskpb.FieldMask)(nil),    // 42: google.protobuf.FieldMask
-	(*Attempt)(nil),                  // 43: hooklane.v1.Attempt
-	(*Event)(nil),                    // 44: hooklane.v1.Event
-	(*AuditEntry)(nil),               // 45: hooklane.v1.AuditEntry
+	(*HourStats)(nil),                // 42: hooklane.v1.HourStats
+	(*fieldmaskpb.FieldMask)(nil),    // 43: google.protobuf.FieldMask
+	(*Attempt)(nil),                  // 44: hooklane.v1.Attempt
+	(*Event)(nil),                    // 45: hooklane.v1.Event
+	(*AuditEntry)(nil),               // 46: hooklane.v1.AuditEntry
 }
 var file_hooklane_v1_endpoint_proto_depIdxs = []int32{
 	9,  // 0: hooklane.v1.Endpoint.status:type_name -> hooklane.v1.EndpointStatus
@@ -2703,55 +2734,56 @@ var file_hooklane_v1_endpoint_proto_depIdxs = []int32{
 	40, // 16: hooklane.v1.EndpointStatus.next_attempt_time:type_name -> google.protobuf.Timestamp
 	40, // 17: hooklane.v1.EndpointStatus.certificate_expire_time:type_name -> google.protobuf.Timestamp
 	40, // 18: hooklane.v1.EndpointStatus.overlap_end_time:type_name -> google.protobuf.Timestamp
-	41, // 19: hooklane.v1.RetryPolicy.delays:type_name -> google.protobuf.Duration
-	2,  // 20: hooklane.v1.RetryPolicy.on_exhausted:type_name -> hooklane.v1.ExhaustedAction
-	4,  // 21: hooklane.v1.CreateEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
-	4,  // 22: hooklane.v1.CreateEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
-	4,  // 23: hooklane.v1.GetEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
-	4,  // 24: hooklane.v1.ListEndpointsResponse.endpoints:type_name -> hooklane.v1.Endpoint
-	4,  // 25: hooklane.v1.UpdateEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
-	42, // 26: hooklane.v1.UpdateEndpointRequest.update_mask:type_name -> google.protobuf.FieldMask
-	4,  // 27: hooklane.v1.UpdateEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
-	4,  // 28: hooklane.v1.EnableEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
-	4,  // 29: hooklane.v1.DisableEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
-	41, // 30: hooklane.v1.RotateSecretRequest.overlap:type_name -> google.protobuf.Duration
-	43, // 31: hooklane.v1.TestEndpointResponse.attempt:type_name -> hooklane.v1.Attempt
-	4,  // 32: hooklane.v1.PreviewEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
-	44, // 33: hooklane.v1.PreviewEndpointRequest.example:type_name -> hooklane.v1.Event
-	33, // 34: hooklane.v1.PreviewEndpointResponse.previews:type_name -> hooklane.v1.Preview
-	44, // 35: hooklane.v1.Preview.event:type_name -> hooklane.v1.Event
-	45, // 36: hooklane.v1.ListAuditEntriesResponse.entries:type_name -> hooklane.v1.AuditEntry
-	11, // 37: hooklane.v1.EndpointService.CreateEndpoint:input_type -> hooklane.v1.CreateEndpointRequest
-	13, // 38: hooklane.v1.EndpointService.GetEndpoint:input_type -> hooklane.v1.GetEndpointRequest
-	15, // 39: hooklane.v1.EndpointService.ListEndpoints:input_type -> hooklane.v1.ListEndpointsRequest
-	17, // 40: hooklane.v1.EndpointService.UpdateEndpoint:input_type -> hooklane.v1.UpdateEndpointRequest
-	19, // 41: hooklane.v1.EndpointService.DeleteEndpoint:input_type -> hooklane.v1.DeleteEndpointRequest
-	21, // 42: hooklane.v1.EndpointService.EnableEndpoint:input_type -> hooklane.v1.EnableEndpointRequest
-	23, // 43: hooklane.v1.EndpointService.DisableEndpoint:input_type -> hooklane.v1.DisableEndpointRequest
-	25, // 44: hooklane.v1.EndpointService.GetSecret:input_type -> hooklane.v1.GetSecretRequest
-	27, // 45: hooklane.v1.EndpointService.RotateSecret:input_type -> hooklane.v1.RotateSecretRequest
-	29, // 46: hooklane.v1.EndpointService.TestEndpoint:input_type -> hooklane.v1.TestEndpointRequest
-	31, // 47: hooklane.v1.EndpointService.PreviewEndpoint:input_type -> hooklane.v1.PreviewEndpointRequest
-	34, // 48: hooklane.v1.EndpointService.DeleteOwner:input_type -> hooklane.v1.DeleteOwnerRequest
-	36, // 49: hooklane.v1.EndpointService.ListAuditEntries:input_type -> hooklane.v1.ListAuditEntriesRequest
-	12, // 50: hooklane.v1.EndpointService.CreateEndpoint:output_type -> hooklane.v1.CreateEndpointResponse
-	14, // 51: hooklane.v1.EndpointService.GetEndpoint:output_type -> hooklane.v1.GetEndpointResponse
-	16, // 52: hooklane.v1.EndpointService.ListEndpoints:output_type -> hooklane.v1.ListEndpointsResponse
-	18, // 53: hooklane.v1.EndpointService.UpdateEndpoint:output_type -> hooklane.v1.UpdateEndpointResponse
-	20, // 54: hooklane.v1.EndpointService.DeleteEndpoint:output_type -> hooklane.v1.DeleteEndpointResponse
-	22, // 55: hooklane.v1.EndpointService.EnableEndpoint:output_type -> hooklane.v1.EnableEndpointResponse
-	24, // 56: hooklane.v1.EndpointService.DisableEndpoint:output_type -> hooklane.v1.DisableEndpointResponse
-	26, // 57: hooklane.v1.EndpointService.GetSecret:output_type -> hooklane.v1.GetSecretResponse
-	28, // 58: hooklane.v1.EndpointService.RotateSecret:output_type -> hooklane.v1.RotateSecretResponse
-	30, // 59: hooklane.v1.EndpointService.TestEndpoint:output_type -> hooklane.v1.TestEndpointResponse
-	32, // 60: hooklane.v1.EndpointService.PreviewEndpoint:output_type -> hooklane.v1.PreviewEndpointResponse
-	35, // 61: hooklane.v1.EndpointService.DeleteOwner:output_type -> hooklane.v1.DeleteOwnerResponse
-	37, // 62: hooklane.v1.EndpointService.ListAuditEntries:output_type -> hooklane.v1.ListAuditEntriesResponse
-	50, // [50:63] is the sub-list for method output_type
-	37, // [37:50] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	42, // 19: hooklane.v1.EndpointStatus.last_day:type_name -> hooklane.v1.HourStats
+	41, // 20: hooklane.v1.RetryPolicy.delays:type_name -> google.protobuf.Duration
+	2,  // 21: hooklane.v1.RetryPolicy.on_exhausted:type_name -> hooklane.v1.ExhaustedAction
+	4,  // 22: hooklane.v1.CreateEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
+	4,  // 23: hooklane.v1.CreateEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
+	4,  // 24: hooklane.v1.GetEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
+	4,  // 25: hooklane.v1.ListEndpointsResponse.endpoints:type_name -> hooklane.v1.Endpoint
+	4,  // 26: hooklane.v1.UpdateEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
+	43, // 27: hooklane.v1.UpdateEndpointRequest.update_mask:type_name -> google.protobuf.FieldMask
+	4,  // 28: hooklane.v1.UpdateEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
+	4,  // 29: hooklane.v1.EnableEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
+	4,  // 30: hooklane.v1.DisableEndpointResponse.endpoint:type_name -> hooklane.v1.Endpoint
+	41, // 31: hooklane.v1.RotateSecretRequest.overlap:type_name -> google.protobuf.Duration
+	44, // 32: hooklane.v1.TestEndpointResponse.attempt:type_name -> hooklane.v1.Attempt
+	4,  // 33: hooklane.v1.PreviewEndpointRequest.endpoint:type_name -> hooklane.v1.Endpoint
+	45, // 34: hooklane.v1.PreviewEndpointRequest.example:type_name -> hooklane.v1.Event
+	33, // 35: hooklane.v1.PreviewEndpointResponse.previews:type_name -> hooklane.v1.Preview
+	45, // 36: hooklane.v1.Preview.event:type_name -> hooklane.v1.Event
+	46, // 37: hooklane.v1.ListAuditEntriesResponse.entries:type_name -> hooklane.v1.AuditEntry
+	11, // 38: hooklane.v1.EndpointService.CreateEndpoint:input_type -> hooklane.v1.CreateEndpointRequest
+	13, // 39: hooklane.v1.EndpointService.GetEndpoint:input_type -> hooklane.v1.GetEndpointRequest
+	15, // 40: hooklane.v1.EndpointService.ListEndpoints:input_type -> hooklane.v1.ListEndpointsRequest
+	17, // 41: hooklane.v1.EndpointService.UpdateEndpoint:input_type -> hooklane.v1.UpdateEndpointRequest
+	19, // 42: hooklane.v1.EndpointService.DeleteEndpoint:input_type -> hooklane.v1.DeleteEndpointRequest
+	21, // 43: hooklane.v1.EndpointService.EnableEndpoint:input_type -> hooklane.v1.EnableEndpointRequest
+	23, // 44: hooklane.v1.EndpointService.DisableEndpoint:input_type -> hooklane.v1.DisableEndpointRequest
+	25, // 45: hooklane.v1.EndpointService.GetSecret:input_type -> hooklane.v1.GetSecretRequest
+	27, // 46: hooklane.v1.EndpointService.RotateSecret:input_type -> hooklane.v1.RotateSecretRequest
+	29, // 47: hooklane.v1.EndpointService.TestEndpoint:input_type -> hooklane.v1.TestEndpointRequest
+	31, // 48: hooklane.v1.EndpointService.PreviewEndpoint:input_type -> hooklane.v1.PreviewEndpointRequest
+	34, // 49: hooklane.v1.EndpointService.DeleteOwner:input_type -> hooklane.v1.DeleteOwnerRequest
+	36, // 50: hooklane.v1.EndpointService.ListAuditEntries:input_type -> hooklane.v1.ListAuditEntriesRequest
+	12, // 51: hooklane.v1.EndpointService.CreateEndpoint:output_type -> hooklane.v1.CreateEndpointResponse
+	14, // 52: hooklane.v1.EndpointService.GetEndpoint:output_type -> hooklane.v1.GetEndpointResponse
+	16, // 53: hooklane.v1.EndpointService.ListEndpoints:output_type -> hooklane.v1.ListEndpointsResponse
+	18, // 54: hooklane.v1.EndpointService.UpdateEndpoint:output_type -> hooklane.v1.UpdateEndpointResponse
+	20, // 55: hooklane.v1.EndpointService.DeleteEndpoint:output_type -> hooklane.v1.DeleteEndpointResponse
+	22, // 56: hooklane.v1.EndpointService.EnableEndpoint:output_type -> hooklane.v1.EnableEndpointResponse
+	24, // 57: hooklane.v1.EndpointService.DisableEndpoint:output_type -> hooklane.v1.DisableEndpointResponse
+	26, // 58: hooklane.v1.EndpointService.GetSecret:output_type -> hooklane.v1.GetSecretResponse
+	28, // 59: hooklane.v1.EndpointService.RotateSecret:output_type -> hooklane.v1.RotateSecretResponse
+	30, // 60: hooklane.v1.EndpointService.TestEndpoint:output_type -> hooklane.v1.TestEndpointResponse
+	32, // 61: hooklane.v1.EndpointService.PreviewEndpoint:output_type -> hooklane.v1.PreviewEndpointResponse
+	35, // 62: hooklane.v1.EndpointService.DeleteOwner:output_type -> hooklane.v1.DeleteOwnerResponse
+	37, // 63: hooklane.v1.EndpointService.ListAuditEntries:output_type -> hooklane.v1.ListAuditEntriesResponse
+	51, // [51:64] is the sub-list for method output_type
+	38, // [38:51] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_hooklane_v1_endpoint_proto_init() }

@@ -199,6 +199,94 @@ func (x *DeclareEventTypeResponse) GetEventType() *EventType {
 	return nil
 }
 
+type GetEventTypeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEventTypeRequest) Reset() {
+	*x = GetEventTypeRequest{}
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEventTypeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEventTypeRequest) ProtoMessage() {}
+
+func (x *GetEventTypeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEventTypeRequest.ProtoReflect.Descriptor instead.
+func (*GetEventTypeRequest) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetEventTypeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetEventTypeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EventType     *EventType             `protobuf:"bytes,1,opt,name=event_type,json=eventType,proto3" json:"event_type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEventTypeResponse) Reset() {
+	*x = GetEventTypeResponse{}
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEventTypeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEventTypeResponse) ProtoMessage() {}
+
+func (x *GetEventTypeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEventTypeResponse.ProtoReflect.Descriptor instead.
+func (*GetEventTypeResponse) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetEventTypeResponse) GetEventType() *EventType {
+	if x != nil {
+		return x.EventType
+	}
+	return nil
+}
+
 type ListEventTypesRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PageSize  int32                  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -211,7 +299,7 @@ type ListEventTypesRequest struct {
 
 func (x *ListEventTypesRequest) Reset() {
 	*x = ListEventTypesRequest{}
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[3]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +311,7 @@ func (x *ListEventTypesRequest) String() string {
 func (*ListEventTypesRequest) ProtoMessage() {}
 
 func (x *ListEventTypesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[3]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +324,7 @@ func (x *ListEventTypesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventTypesRequest.ProtoReflect.Descriptor instead.
 func (*ListEventTypesRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{3}
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListEventTypesRequest) GetPageSize() int32 {
@@ -270,7 +358,7 @@ type ListEventTypesResponse struct {
 
 func (x *ListEventTypesResponse) Reset() {
 	*x = ListEventTypesResponse{}
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[4]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +370,7 @@ func (x *ListEventTypesResponse) String() string {
 func (*ListEventTypesResponse) ProtoMessage() {}
 
 func (x *ListEventTypesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[4]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +383,7 @@ func (x *ListEventTypesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventTypesResponse.ProtoReflect.Descriptor instead.
 func (*ListEventTypesResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{4}
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListEventTypesResponse) GetEventTypes() []*EventType {
@@ -321,7 +409,7 @@ type DeleteEventTypeRequest struct {
 
 func (x *DeleteEventTypeRequest) Reset() {
 	*x = DeleteEventTypeRequest{}
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[5]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -333,7 +421,7 @@ func (x *DeleteEventTypeRequest) String() string {
 func (*DeleteEventTypeRequest) ProtoMessage() {}
 
 func (x *DeleteEventTypeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[5]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -346,7 +434,7 @@ func (x *DeleteEventTypeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEventTypeRequest.ProtoReflect.Descriptor instead.
 func (*DeleteEventTypeRequest) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{5}
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteEventTypeRequest) GetName() string {
@@ -364,7 +452,7 @@ type DeleteEventTypeResponse struct {
 
 func (x *DeleteEventTypeResponse) Reset() {
 	*x = DeleteEventTypeResponse{}
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[6]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +464,7 @@ func (x *DeleteEventTypeResponse) String() string {
 func (*DeleteEventTypeResponse) ProtoMessage() {}
 
 func (x *DeleteEventTypeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hooklane_v1_event_type_proto_msgTypes[6]
+	mi := &file_hooklane_v1_event_type_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +477,7 @@ func (x *DeleteEventTypeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteEventTypeResponse.ProtoReflect.Descriptor instead.
 func (*DeleteEventTypeResponse) Descriptor() ([]byte, []int) {
-	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{6}
+	return file_hooklane_v1_event_type_proto_rawDescGZIP(), []int{8}
 }
 
 var File_hooklane_v1_event_type_proto protoreflect.FileDescriptor
@@ -412,6 +500,11 @@ const file_hooklane_v1_event_type_proto_rawDesc = "" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"Q\n" +
 	"\x18DeclareEventTypeResponse\x125\n" +
 	"\n" +
+	"event_type\x18\x01 \x01(\v2\x16.hooklane.v1.EventTypeR\teventType\")\n" +
+	"\x13GetEventTypeRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"M\n" +
+	"\x14GetEventTypeResponse\x125\n" +
+	"\n" +
 	"event_type\x18\x01 \x01(\v2\x16.hooklane.v1.EventTypeR\teventType\"v\n" +
 	"\x15ListEventTypesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -424,9 +517,10 @@ const file_hooklane_v1_event_type_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\",\n" +
 	"\x16DeleteEventTypeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x19\n" +
-	"\x17DeleteEventTypeResponse2\xac\x02\n" +
+	"\x17DeleteEventTypeResponse2\x81\x03\n" +
 	"\x10EventTypeService\x12_\n" +
-	"\x10DeclareEventType\x12$.hooklane.v1.DeclareEventTypeRequest\x1a%.hooklane.v1.DeclareEventTypeResponse\x12Y\n" +
+	"\x10DeclareEventType\x12$.hooklane.v1.DeclareEventTypeRequest\x1a%.hooklane.v1.DeclareEventTypeResponse\x12S\n" +
+	"\fGetEventType\x12 .hooklane.v1.GetEventTypeRequest\x1a!.hooklane.v1.GetEventTypeResponse\x12Y\n" +
 	"\x0eListEventTypes\x12\".hooklane.v1.ListEventTypesRequest\x1a#.hooklane.v1.ListEventTypesResponse\x12\\\n" +
 	"\x0fDeleteEventType\x12#.hooklane.v1.DeleteEventTypeRequest\x1a$.hooklane.v1.DeleteEventTypeResponseBU\n" +
 	"\x0fdev.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\vHooklane.V1b\x06proto3"
@@ -443,31 +537,36 @@ func file_hooklane_v1_event_type_proto_rawDescGZIP() []byte {
 	return file_hooklane_v1_event_type_proto_rawDescData
 }
 
-var file_hooklane_v1_event_type_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_hooklane_v1_event_type_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_hooklane_v1_event_type_proto_goTypes = []any{
 	(*EventType)(nil),                // 0: hooklane.v1.EventType
 	(*DeclareEventTypeRequest)(nil),  // 1: hooklane.v1.DeclareEventTypeRequest
 	(*DeclareEventTypeResponse)(nil), // 2: hooklane.v1.DeclareEventTypeResponse
-	(*ListEventTypesRequest)(nil),    // 3: hooklane.v1.ListEventTypesRequest
-	(*ListEventTypesResponse)(nil),   // 4: hooklane.v1.ListEventTypesResponse
-	(*DeleteEventTypeRequest)(nil),   // 5: hooklane.v1.DeleteEventTypeRequest
-	(*DeleteEventTypeResponse)(nil),  // 6: hooklane.v1.DeleteEventTypeResponse
+	(*GetEventTypeRequest)(nil),      // 3: hooklane.v1.GetEventTypeRequest
+	(*GetEventTypeResponse)(nil),     // 4: hooklane.v1.GetEventTypeResponse
+	(*ListEventTypesRequest)(nil),    // 5: hooklane.v1.ListEventTypesRequest
+	(*ListEventTypesResponse)(nil),   // 6: hooklane.v1.ListEventTypesResponse
+	(*DeleteEventTypeRequest)(nil),   // 7: hooklane.v1.DeleteEventTypeRequest
+	(*DeleteEventTypeResponse)(nil),  // 8: hooklane.v1.DeleteEventTypeResponse
 }
 var file_hooklane_v1_event_type_proto_depIdxs = []int32{
 	0, // 0: hooklane.v1.DeclareEventTypeRequest.event_type:type_name -> hooklane.v1.EventType
 	0, // 1: hooklane.v1.DeclareEventTypeResponse.event_type:type_name -> hooklane.v1.EventType
-	0, // 2: hooklane.v1.ListEventTypesResponse.event_types:type_name -> hooklane.v1.EventType
-	1, // 3: hooklane.v1.EventTypeService.DeclareEventType:input_type -> hooklane.v1.DeclareEventTypeRequest
-	3, // 4: hooklane.v1.EventTypeService.ListEventTypes:input_type -> hooklane.v1.ListEventTypesRequest
-	5, // 5: hooklane.v1.EventTypeService.DeleteEventType:input_type -> hooklane.v1.DeleteEventTypeRequest
-	2, // 6: hooklane.v1.EventTypeService.DeclareEventType:output_type -> hooklane.v1.DeclareEventTypeResponse
-	4, // 7: hooklane.v1.EventTypeService.ListEventTypes:output_type -> hooklane.v1.ListEventTypesResponse
-	6, // 8: hooklane.v1.EventTypeService.DeleteEventType:output_type -> hooklane.v1.DeleteEventTypeResponse
-	6, // [6:9] is the sub-list for method output_type
-	3, // [3:6] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0, // 2: hooklane.v1.GetEventTypeResponse.event_type:type_name -> hooklane.v1.EventType
+	0, // 3: hooklane.v1.ListEventTypesResponse.event_types:type_name -> hooklane.v1.EventType
+	1, // 4: hooklane.v1.EventTypeService.DeclareEventType:input_type -> hooklane.v1.DeclareEventTypeRequest
+	3, // 5: hooklane.v1.EventTypeService.GetEventType:input_type -> hooklane.v1.GetEventTypeRequest
+	5, // 6: hooklane.v1.EventTypeService.ListEventTypes:input_type -> hooklane.v1.ListEventTypesRequest
+	7, // 7: hooklane.v1.EventTypeService.DeleteEventType:input_type -> hooklane.v1.DeleteEventTypeRequest
+	2, // 8: hooklane.v1.EventTypeService.DeclareEventType:output_type -> hooklane.v1.DeclareEventTypeResponse
+	4, // 9: hooklane.v1.EventTypeService.GetEventType:output_type -> hooklane.v1.GetEventTypeResponse
+	6, // 10: hooklane.v1.EventTypeService.ListEventTypes:output_type -> hooklane.v1.ListEventTypesResponse
+	8, // 11: hooklane.v1.EventTypeService.DeleteEventType:output_type -> hooklane.v1.DeleteEventTypeResponse
+	8, // [8:12] is the sub-list for method output_type
+	4, // [4:8] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_hooklane_v1_event_type_proto_init() }
@@ -481,7 +580,7 @@ func file_hooklane_v1_event_type_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hooklane_v1_event_type_proto_rawDesc), len(file_hooklane_v1_event_type_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

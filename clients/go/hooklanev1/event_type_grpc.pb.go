@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	EventTypeService_DeclareEventType_FullMethodName = "/hooklane.v1.EventTypeService/DeclareEventType"
+	EventTypeService_GetEventType_FullMethodName     = "/hooklane.v1.EventTypeService/GetEventType"
 	EventTypeService_ListEventTypes_FullMethodName   = "/hooklane.v1.EventTypeService/ListEventTypes"
 	EventTypeService_DeleteEventType_FullMethodName  = "/hooklane.v1.EventTypeService/DeleteEventType"
 )
@@ -33,6 +34,8 @@ const (
 type EventTypeServiceClient interface {
 	// Adds a type, or replaces all that is declared of it.
 	DeclareEventType(ctx context.Context, in *DeclareEventTypeRequest, opts ...grpc.CallOption) (*DeclareEventTypeResponse, error)
+	// Returns one type, with its schema and its example.
+	GetEventType(ctx context.Context, in *GetEventTypeRequest, opts ...grpc.CallOption) (*GetEventTypeResponse, error)
 	// Lists types by name.
 	ListEventTypes(ctx context.Context, in *ListEventTypesRequest, opts ...grpc.CallOption) (*ListEventTypesResponse, error)
 	// Removes a type. Endpoints keep their patterns.
@@ -51,6 +54,16 @@ func (c *eventTypeServiceClient) DeclareEventType(ctx context.Context, in *Decla
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeclareEventTypeResponse)
 	err := c.cc.Invoke(ctx, EventTypeService_DeclareEventType_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *eventTypeServiceClient) GetEventType(ctx context.Context, in *GetEventTypeRequest, opts ...grpc.CallOption) (*GetEventTypeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetEventTypeResponse)
+	err := c.cc.Invoke(ctx, EventTypeService_GetEventType_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +99,8 @@ func (c *eventTypeServiceClient) DeleteEventType(ctx context.Context, in *Delete
 type EventTypeServiceServer interface {
 	// Adds a type, or replaces all that is declared of it.
 	DeclareEventType(context.Context, *DeclareEventTypeRequest) (*DeclareEventTypeResponse, error)
+	// Returns one type, with its schema and its example.
+	GetEventType(context.Context, *GetEventTypeRequest) (*GetEventTypeResponse, error)
 	// Lists types by name.
 	ListEventTypes(context.Context, *ListEventTypesRequest) (*ListEventTypesResponse, error)
 	// Removes a type. Endpoints keep their patterns.
@@ -102,6 +117,9 @@ type UnimplementedEventTypeServiceServer struct{}
 
 func (UnimplementedEventTypeServiceServer) DeclareEventType(context.Context, *DeclareEventTypeRequest) (*DeclareEventTypeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeclareEventType not implemented")
+}
+func (UnimplementedEventTypeServiceServer) GetEventType(context.Context, *GetEventTypeRequest) (*GetEventTypeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEventType not implemented")
 }
 func (UnimplementedEventTypeServiceServer) ListEventTypes(context.Context, *ListEventTypesRequest) (*ListEventTypesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEventTypes not implemented")
@@ -144,6 +162,24 @@ func _EventTypeService_DeclareEventType_Handler(srv interface{}, ctx context.Con
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(EventTypeServiceServer).DeclareEventType(ctx, req.(*DeclareEventTypeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EventTypeService_GetEventType_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEventTypeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EventTypeServiceServer).GetEventType(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EventTypeService_GetEventType_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EventTypeServiceServer).GetEventType(ctx, req.(*GetEventTypeRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -194,6 +230,10 @@ var EventTypeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeclareEventType",
 			Handler:    _EventTypeService_DeclareEventType_Handler,
+		},
+		{
+			MethodName: "GetEventType",
+			Handler:    _EventTypeService_GetEventType_Handler,
 		},
 		{
 			MethodName: "ListEventTypes",

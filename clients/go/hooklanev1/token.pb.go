@@ -102,6 +102,7 @@ type TokenInfo struct {
 	// Set for the role PULL alone.
 	EndpointId    string `protobuf:"bytes,7,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
 	Actor         string `protobuf:"bytes,8,opt,name=actor,proto3" json:"actor,omitempty"`
+	ReadOnly      bool   `protobuf:"varint,9,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +193,13 @@ func (x *TokenInfo) GetActor() string {
 	return ""
 }
 
+func (x *TokenInfo) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
@@ -204,7 +212,9 @@ type CreateTokenRequest struct {
 	// Required for the role PULL, and refused for any other.
 	EndpointId string `protobuf:"bytes,5,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
 	// The person that it is for, whom the audit log names.
-	Actor         string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
+	// For the role OWNER: it changes nothing, and sees of its owner only what the role READ would.
+	ReadOnly      bool `protobuf:"varint,7,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +289,13 @@ func (x *CreateTokenRequest) GetActor() string {
 		return x.Actor
 	}
 	return ""
+}
+
+func (x *CreateTokenRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
 }
 
 type CreateTokenResponse struct {
@@ -527,11 +544,233 @@ func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
 	return file_hooklane_v1_token_proto_rawDescGZIP(), []int{6}
 }
 
+type CreatePortalLinkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The customer. Required.
+	Owner string `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// How long the link works, up to 7 days. Unset means one hour.
+	Ttl *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Its holder changes nothing, and sees no secret, no response's body and only the origin of a URL.
+	ReadOnly bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The person that it is for, whom the audit log names.
+	Actor         string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePortalLinkRequest) Reset() {
+	*x = CreatePortalLinkRequest{}
+	mi := &file_hooklane_v1_token_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePortalLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePortalLinkRequest) ProtoMessage() {}
+
+func (x *CreatePortalLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_token_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePortalLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreatePortalLinkRequest) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_token_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CreatePortalLinkRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *CreatePortalLinkRequest) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+func (x *CreatePortalLinkRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *CreatePortalLinkRequest) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+type CreatePortalLinkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a link or an iframe. The token is in its fragment, which a browser sends to no server.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// RevokeToken ends the link early.
+	Info          *TokenInfo `protobuf:"bytes,2,opt,name=info,proto3" json:"info,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePortalLinkResponse) Reset() {
+	*x = CreatePortalLinkResponse{}
+	mi := &file_hooklane_v1_token_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePortalLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePortalLinkResponse) ProtoMessage() {}
+
+func (x *CreatePortalLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_token_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePortalLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreatePortalLinkResponse) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_token_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CreatePortalLinkResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *CreatePortalLinkResponse) GetInfo() *TokenInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+type ResetPullTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	EndpointId    string                 `protobuf:"bytes,1,opt,name=endpoint_id,json=endpointId,proto3" json:"endpoint_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetPullTokenRequest) Reset() {
+	*x = ResetPullTokenRequest{}
+	mi := &file_hooklane_v1_token_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetPullTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetPullTokenRequest) ProtoMessage() {}
+
+func (x *ResetPullTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_token_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetPullTokenRequest.ProtoReflect.Descriptor instead.
+func (*ResetPullTokenRequest) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_token_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ResetPullTokenRequest) GetEndpointId() string {
+	if x != nil {
+		return x.EndpointId
+	}
+	return ""
+}
+
+type ResetPullTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Info          *TokenInfo             `protobuf:"bytes,2,opt,name=info,proto3" json:"info,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetPullTokenResponse) Reset() {
+	*x = ResetPullTokenResponse{}
+	mi := &file_hooklane_v1_token_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetPullTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetPullTokenResponse) ProtoMessage() {}
+
+func (x *ResetPullTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hooklane_v1_token_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetPullTokenResponse.ProtoReflect.Descriptor instead.
+func (*ResetPullTokenResponse) Descriptor() ([]byte, []int) {
+	return file_hooklane_v1_token_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ResetPullTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *ResetPullTokenResponse) GetInfo() *TokenInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
 var File_hooklane_v1_token_proto protoreflect.FileDescriptor
 
 const file_hooklane_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x17hooklane/v1/token.proto\x12\vhooklane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x02\n" +
+	"\x17hooklane/v1/token.proto\x12\vhooklane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc8\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x11.hooklane.v1.RoleR\x04role\x12\x14\n" +
@@ -543,7 +782,8 @@ const file_hooklane_v1_token_proto_rawDesc = "" +
 	"expireTime\x12\x1f\n" +
 	"\vendpoint_id\x18\a \x01(\tR\n" +
 	"endpointId\x12\x14\n" +
-	"\x05actor\x18\b \x01(\tR\x05actor\"\xd7\x01\n" +
+	"\x05actor\x18\b \x01(\tR\x05actor\x12\x1b\n" +
+	"\tread_only\x18\t \x01(\bR\breadOnly\"\xf4\x01\n" +
 	"\x12CreateTokenRequest\x12%\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x11.hooklane.v1.RoleR\x04role\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12 \n" +
@@ -551,7 +791,8 @@ const file_hooklane_v1_token_proto_rawDesc = "" +
 	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1f\n" +
 	"\vendpoint_id\x18\x05 \x01(\tR\n" +
 	"endpointId\x12\x14\n" +
-	"\x05actor\x18\x06 \x01(\tR\x05actor\"W\n" +
+	"\x05actor\x18\x06 \x01(\tR\x05actor\x12\x1b\n" +
+	"\tread_only\x18\a \x01(\bR\breadOnly\"W\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12*\n" +
 	"\x04info\x18\x02 \x01(\v2\x16.hooklane.v1.TokenInfoR\x04info\"e\n" +
@@ -565,7 +806,21 @@ const file_hooklane_v1_token_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"$\n" +
 	"\x12RevokeTokenRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse*i\n" +
+	"\x13RevokeTokenResponse\"\x8f\x01\n" +
+	"\x17CreatePortalLinkRequest\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x14\n" +
+	"\x05actor\x18\x04 \x01(\tR\x05actor\"X\n" +
+	"\x18CreatePortalLinkResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12*\n" +
+	"\x04info\x18\x02 \x01(\v2\x16.hooklane.v1.TokenInfoR\x04info\"8\n" +
+	"\x15ResetPullTokenRequest\x12\x1f\n" +
+	"\vendpoint_id\x18\x01 \x01(\tR\n" +
+	"endpointId\"Z\n" +
+	"\x16ResetPullTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12*\n" +
+	"\x04info\x18\x02 \x01(\v2\x16.hooklane.v1.TokenInfoR\x04info*i\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -574,12 +829,14 @@ const file_hooklane_v1_token_proto_rawDesc = "" +
 	"\tROLE_READ\x10\x03\x12\x0e\n" +
 	"\n" +
 	"ROLE_OWNER\x10\x04\x12\r\n" +
-	"\tROLE_PULL\x10\x052\x81\x02\n" +
+	"\tROLE_PULL\x10\x052\xbd\x03\n" +
 	"\fTokenService\x12P\n" +
 	"\vCreateToken\x12\x1f.hooklane.v1.CreateTokenRequest\x1a .hooklane.v1.CreateTokenResponse\x12M\n" +
 	"\n" +
 	"ListTokens\x12\x1e.hooklane.v1.ListTokensRequest\x1a\x1f.hooklane.v1.ListTokensResponse\x12P\n" +
-	"\vRevokeToken\x12\x1f.hooklane.v1.RevokeTokenRequest\x1a .hooklane.v1.RevokeTokenResponseBU\n" +
+	"\vRevokeToken\x12\x1f.hooklane.v1.RevokeTokenRequest\x1a .hooklane.v1.RevokeTokenResponse\x12_\n" +
+	"\x10CreatePortalLink\x12$.hooklane.v1.CreatePortalLinkRequest\x1a%.hooklane.v1.CreatePortalLinkResponse\x12Y\n" +
+	"\x0eResetPullToken\x12\".hooklane.v1.ResetPullTokenRequest\x1a#.hooklane.v1.ResetPullTokenResponseBU\n" +
 	"\x0fdev.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\vHooklane.V1b\x06proto3"
 
 var (
@@ -595,38 +852,49 @@ func file_hooklane_v1_token_proto_rawDescGZIP() []byte {
 }
 
 var file_hooklane_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hooklane_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_hooklane_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_hooklane_v1_token_proto_goTypes = []any{
-	(Role)(0),                     // 0: hooklane.v1.Role
-	(*TokenInfo)(nil),             // 1: hooklane.v1.TokenInfo
-	(*CreateTokenRequest)(nil),    // 2: hooklane.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 3: hooklane.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),     // 4: hooklane.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 5: hooklane.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 6: hooklane.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 7: hooklane.v1.RevokeTokenResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(Role)(0),                        // 0: hooklane.v1.Role
+	(*TokenInfo)(nil),                // 1: hooklane.v1.TokenInfo
+	(*CreateTokenRequest)(nil),       // 2: hooklane.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),      // 3: hooklane.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),        // 4: hooklane.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),       // 5: hooklane.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),       // 6: hooklane.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),      // 7: hooklane.v1.RevokeTokenResponse
+	(*CreatePortalLinkRequest)(nil),  // 8: hooklane.v1.CreatePortalLinkRequest
+	(*CreatePortalLinkResponse)(nil), // 9: hooklane.v1.CreatePortalLinkResponse
+	(*ResetPullTokenRequest)(nil),    // 10: hooklane.v1.ResetPullTokenRequest
+	(*ResetPullTokenResponse)(nil),   // 11: hooklane.v1.ResetPullTokenResponse
+	(*timestamppb.Timestamp)(nil),    // 12: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),      // 13: google.protobuf.Duration
 }
 var file_hooklane_v1_token_proto_depIdxs = []int32{
 	0,  // 0: hooklane.v1.TokenInfo.role:type_name -> hooklane.v1.Role
-	8,  // 1: hooklane.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
-	8,  // 2: hooklane.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
+	12, // 1: hooklane.v1.TokenInfo.create_time:type_name -> google.protobuf.Timestamp
+	12, // 2: hooklane.v1.TokenInfo.expire_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: hooklane.v1.CreateTokenRequest.role:type_name -> hooklane.v1.Role
-	9,  // 4: hooklane.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	13, // 4: hooklane.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
 	1,  // 5: hooklane.v1.CreateTokenResponse.info:type_name -> hooklane.v1.TokenInfo
 	1,  // 6: hooklane.v1.ListTokensResponse.tokens:type_name -> hooklane.v1.TokenInfo
-	2,  // 7: hooklane.v1.TokenService.CreateToken:input_type -> hooklane.v1.CreateTokenRequest
-	4,  // 8: hooklane.v1.TokenService.ListTokens:input_type -> hooklane.v1.ListTokensRequest
-	6,  // 9: hooklane.v1.TokenService.RevokeToken:input_type -> hooklane.v1.RevokeTokenRequest
-	3,  // 10: hooklane.v1.TokenService.CreateToken:output_type -> hooklane.v1.CreateTokenResponse
-	5,  // 11: hooklane.v1.TokenService.ListTokens:output_type -> hooklane.v1.ListTokensResponse
-	7,  // 12: hooklane.v1.TokenService.RevokeToken:output_type -> hooklane.v1.RevokeTokenResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 7: hooklane.v1.CreatePortalLinkRequest.ttl:type_name -> google.protobuf.Duration
+	1,  // 8: hooklane.v1.CreatePortalLinkResponse.info:type_name -> hooklane.v1.TokenInfo
+	1,  // 9: hooklane.v1.ResetPullTokenResponse.info:type_name -> hooklane.v1.TokenInfo
+	2,  // 10: hooklane.v1.TokenService.CreateToken:input_type -> hooklane.v1.CreateTokenRequest
+	4,  // 11: hooklane.v1.TokenService.ListTokens:input_type -> hooklane.v1.ListTokensRequest
+	6,  // 12: hooklane.v1.TokenService.RevokeToken:input_type -> hooklane.v1.RevokeTokenRequest
+	8,  // 13: hooklane.v1.TokenService.CreatePortalLink:input_type -> hooklane.v1.CreatePortalLinkRequest
+	10, // 14: hooklane.v1.TokenService.ResetPullToken:input_type -> hooklane.v1.ResetPullTokenRequest
+	3,  // 15: hooklane.v1.TokenService.CreateToken:output_type -> hooklane.v1.CreateTokenResponse
+	5,  // 16: hooklane.v1.TokenService.ListTokens:output_type -> hooklane.v1.ListTokensResponse
+	7,  // 17: hooklane.v1.TokenService.RevokeToken:output_type -> hooklane.v1.RevokeTokenResponse
+	9,  // 18: hooklane.v1.TokenService.CreatePortalLink:output_type -> hooklane.v1.CreatePortalLinkResponse
+	11, // 19: hooklane.v1.TokenService.ResetPullToken:output_type -> hooklane.v1.ResetPullTokenResponse
+	15, // [15:20] is the sub-list for method output_type
+	10, // [10:15] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_hooklane_v1_token_proto_init() }
@@ -640,7 +908,7 @@ func file_hooklane_v1_token_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hooklane_v1_token_proto_rawDesc), len(file_hooklane_v1_token_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

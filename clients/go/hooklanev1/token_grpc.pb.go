@@ -19,16 +19,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TokenService_CreateToken_FullMethodName = "/hooklane.v1.TokenService/CreateToken"
-	TokenService_ListTokens_FullMethodName  = "/hooklane.v1.TokenService/ListTokens"
-	TokenService_RevokeToken_FullMethodName = "/hooklane.v1.TokenService/RevokeToken"
+	TokenService_CreateToken_FullMethodName      = "/hooklane.v1.TokenService/CreateToken"
+	TokenService_ListTokens_FullMethodName       = "/hooklane.v1.TokenService/ListTokens"
+	TokenService_RevokeToken_FullMethodName      = "/hooklane.v1.TokenService/RevokeToken"
+	TokenService_CreatePortalLink_FullMethodName = "/hooklane.v1.TokenService/CreatePortalLink"
+	TokenService_ResetPullToken_FullMethodName   = "/hooklane.v1.TokenService/ResetPullToken"
 )
 
 // TokenServiceClient is the client API for TokenService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+// Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+// ResetPullToken.
 type TokenServiceClient interface {
 	// Makes a token. Its text is returned once, and only a hash is stored.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
@@ -36,6 +39,11 @@ type TokenServiceClient interface {
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// Ends a token on every server within 5 seconds, open streams included.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER.
+	CreatePortalLink(ctx context.Context, in *CreatePortalLinkRequest, opts ...grpc.CallOption) (*CreatePortalLinkResponse, error)
+	// Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+	// may call it.
+	ResetPullToken(ctx context.Context, in *ResetPullTokenRequest, opts ...grpc.CallOption) (*ResetPullTokenResponse, error)
 }
 
 type tokenServiceClient struct {
@@ -76,11 +84,32 @@ func (c *tokenServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 	return out, nil
 }
 
+func (c *tokenServiceClient) CreatePortalLink(ctx context.Context, in *CreatePortalLinkRequest, opts ...grpc.CallOption) (*CreatePortalLinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreatePortalLinkResponse)
+	err := c.cc.Invoke(ctx, TokenService_CreatePortalLink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tokenServiceClient) ResetPullToken(ctx context.Context, in *ResetPullTokenRequest, opts ...grpc.CallOption) (*ResetPullTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResetPullTokenResponse)
+	err := c.cc.Invoke(ctx, TokenService_ResetPullToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TokenServiceServer is the server API for TokenService service.
 // All implementations must embed UnimplementedTokenServiceServer
 // for forward compatibility.
 //
-// Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+// Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+// ResetPullToken.
 type TokenServiceServer interface {
 	// Makes a token. Its text is returned once, and only a hash is stored.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
@@ -88,6 +117,11 @@ type TokenServiceServer interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// Ends a token on every server within 5 seconds, open streams included.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER.
+	CreatePortalLink(context.Context, *CreatePortalLinkRequest) (*CreatePortalLinkResponse, error)
+	// Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+	// may call it.
+	ResetPullToken(context.Context, *ResetPullTokenRequest) (*ResetPullTokenResponse, error)
 	mustEmbedUnimplementedTokenServiceServer()
 }
 
@@ -106,6 +140,12 @@ func (UnimplementedTokenServiceServer) ListTokens(context.Context, *ListTokensRe
 }
 func (UnimplementedTokenServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedTokenServiceServer) CreatePortalLink(context.Context, *CreatePortalLinkRequest) (*CreatePortalLinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreatePortalLink not implemented")
+}
+func (UnimplementedTokenServiceServer) ResetPullToken(context.Context, *ResetPullTokenRequest) (*ResetPullTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResetPullToken not implemented")
 }
 func (UnimplementedTokenServiceServer) mustEmbedUnimplementedTokenServiceServer() {}
 func (UnimplementedTokenServiceServer) testEmbeddedByValue()                      {}
@@ -182,6 +222,42 @@ func _TokenService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TokenService_CreatePortalLink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreatePortalLinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TokenServiceServer).CreatePortalLink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TokenService_CreatePortalLink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TokenServiceServer).CreatePortalLink(ctx, req.(*CreatePortalLinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TokenService_ResetPullToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResetPullTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TokenServiceServer).ResetPullToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TokenService_ResetPullToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TokenServiceServer).ResetPullToken(ctx, req.(*ResetPullTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TokenService_ServiceDesc is the grpc.ServiceDesc for TokenService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +276,14 @@ var TokenService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _TokenService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "CreatePortalLink",
+			Handler:    _TokenService_CreatePortalLink_Handler,
+		},
+		{
+			MethodName: "ResetPullToken",
+			Handler:    _TokenService_ResetPullToken_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -1,59 +1,61 @@
-"""The Python client, as the tests run it. clients/tests/programs.py lists the commands."""
+"""`Client`, as the tests run it. clients/tests/programs.py lists the commands."""
 
-import math
-import os
+import signal
 import sys
-from datetime import datetime
+import threading
 
 import grpc
 
+import shared
 from hooklane import Client, new_event, v1
-
-DATA = {"text": "Zoë <b>&</b> 🦀"}
-
-
-def report(*responses: v1.EmitResponse) -> None:
-    for response in responses:
-        print(response.event_id, "duplicate" if response.duplicate else "new")
+from shared import DATA, report, report_disconnect
 
 
 def run(client: Client, command: str, owner: str) -> None:
     match command:
         case "emit":
-            report(client.emit(owner, "test", DATA))
+            report(client.emit(owner, "test", DATA, timeout=shared.OWN_TIMEOUT))
         case "batch":
             report(*client.emit_batch([new_event(owner, "test", DATA)] * 100))
         case "too-large":
             report(client.emit(owner, "test", "x" * 20_000_000))
         case "fields":
-            time = datetime.fromtimestamp(1_700_000_000.25)
-            report(
-                client.emit(
-                    owner,
-                    "test",
-                    DATA,
-                    id="i",
-                    subject="s",
-                    source="o",
-                    time=time,
-                    ordering_key="k",
-                )
-            )
+            report(client.emit(owner, "test", DATA, **shared.FIELDS))
         case "not-json":
-            for data in (math.nan, {"a": [math.inf]}, -math.inf, {1}, b"", datetime.now()):
+            for data in shared.NOT_JSON:
                 try:
                     report(client.emit(owner, "test", data))
                 except (TypeError, ValueError):
                     print("refused")
         case "watch":
             mine = v1.AttemptFilter(owner=owner)
-            for message in client.watch(mine, on_disconnect=lambda _: print("disconnect")):
+            for message in client.watch(mine, on_disconnect=report_disconnect):
                 print(message.attempt.event_id or "heartbeat")
+        case "beside":
+            watch = client.deliveries.WatchAttempts(v1.WatchAttemptsRequest())
+            next(watch)
+            print("watching")
+            input()
+            report(client.emit(owner, "test", DATA))
+            print(next(it.attempt.event_id for it in watch if it.attempt.owner == owner))
+            watch.cancel()
+            input()
+        case "consume":
+            stop = threading.Event()
+            signal.signal(signal.SIGTERM, lambda *_: stop.set())
+
+            def handle(event: v1.Event) -> None:
+                if shared.handle(event):
+                    stop.set()
+
+            client.consume(owner, handle, stop=stop, max_events=3, on_disconnect=report_disconnect)
+            print("stopped")
 
 
-ca_pem = os.environ["HOOKLANE_CA"].encode() or None
-with Client(os.environ["HOOKLANE_SERVER"], os.environ["HOOKLANE_TOKEN"], ca_pem=ca_pem) as client:
+with Client(**shared.SETTINGS) as client:
     try:
         run(client, sys.argv[1], sys.argv[2])
+    except shared.HandlerError:
+        print("handler failed")
     except grpc.RpcError as error:
         print("error", error.code().value[0])

@@ -5,7 +5,6 @@ import { setMaxListeners } from "node:events";
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import {
   type CallOptions,
-  type ConnectError,
   createClient,
   type Client as Service,
   type Transport,
@@ -13,28 +12,19 @@ import {
 import { createGrpcTransport } from "@connectrpc/connect-node";
 
 import { origin } from "./address.js";
+import { Connections } from "./connections.js";
+import { type ConsumeOptions, handlePages, type Handler } from "./consume.js";
 import { type EventFields, newEvent, newId } from "./event.js";
 import * as v1 from "./gen/index.js";
-import { isTransient, retrying } from "./retry.js";
-import { Sessions } from "./sessions.js";
-import { anyOf, pause } from "./signal.js";
-
-const RECONNECT_PAUSE_MS = 500;
+import { type Limits, limits, retrying } from "./retry.js";
+import { anyOf } from "./signal.js";
+import { type FilterInit, watch, type WatchOptions } from "./watch.js";
 
 type EventInit = MessageInitShape<typeof v1.EventSchema>;
 
-export interface ClientOptions {
+export interface ClientOptions extends Partial<Limits> {
   /** Certificates in PEM to trust for an `https` server, in place of Node's. */
   caPem?: string;
-}
-
-export interface WatchOptions {
-  /** Resume after this cursor. Without one the watch starts from now. */
-  cursor?: string;
-  /** Ends the watch, without an error. */
-  signal?: AbortSignal;
-  /** Gets each transient error, before the watch resumes. */
-  onDisconnect?: (error: ConnectError) => void;
 }
 
 /**
@@ -49,7 +39,8 @@ export class Client {
   readonly deliveries: Service<typeof v1.DeliveryService>;
   readonly eventTypes: Service<typeof v1.EventTypeService>;
   readonly tokens: Service<typeof v1.TokenService>;
-  private readonly sessions: Sessions;
+  private readonly connections: Connections;
+  private readonly limits: Limits;
   private readonly closed = new AbortController();
 
   /**
@@ -61,13 +52,14 @@ export class Client {
     const bearer = `Bearer ${token.trim()}`;
     if (/[^ -~]/.test(bearer)) throw new TypeError("the token holds characters that no token has");
 
-    // Every emit and watch under way listens to it.
+    // Every emit, watch and pull under way listens to it.
     setMaxListeners(0, this.closed.signal);
 
-    this.sessions = new Sessions(baseUrl, options.caPem);
+    this.limits = limits(options);
+    this.connections = new Connections(baseUrl, options.caPem);
     this.transport = createGrpcTransport({
       baseUrl,
-      sessionManager: this.sessions,
+      sessionManager: this.connections,
       interceptors: [
         (next) => (request) => {
           request.header.set("authorization", bearer);
@@ -82,10 +74,10 @@ export class Client {
     this.tokens = createClient(v1.TokenService, this.transport);
   }
 
-  /** Ends the connection, with its emits and watches. An idle client keeps no process alive. */
+  /** Ends the connection, and all calls on it. An idle client keeps no process alive. */
   close(): void {
     this.closed.abort();
-    this.sessions.abort();
+    this.connections.abort();
   }
 
   /** Emits a value as JSON. See `newEvent` and `emitEvent`. */
@@ -99,19 +91,19 @@ export class Client {
   }
 
   /**
-   * Emits an event, and tries again for a few seconds while the server is away or overloaded. An
-   * event without an id gets one first, so that it is stored once however often it is sent.
+   * Emits an event, and tries again while the server is away, overloaded or silent. An event
+   * without an id gets one first, so that it is stored once however often it is sent. `timeoutMs`
+   * replaces the client's limits: it bounds each try, and is not retried.
    */
   async emitEvent(event: EventInit, options: CallOptions = {}): Promise<v1.EmitResponse> {
     const request = { event: withId(event) };
-    return this.retry((signal) => this.emitter.emit(request, { ...options, signal }), options);
+    return this.retry((each) => this.emitter.emit(request, each), options);
   }
 
   /** As `emitEvent`, for up to 1,000 events in order, all or none. */
   async emitBatch(events: EventInit[], options: CallOptions = {}): Promise<v1.EmitResponse[]> {
     const request = { events: events.map(withId) };
-    const call = (signal: AbortSignal) => this.emitter.emitBatch(request, { ...options, signal });
-    return (await this.retry(call, options)).results;
+    return (await this.retry((each) => this.emitter.emitBatch(request, each), options)).results;
   }
 
   /**
@@ -119,36 +111,36 @@ export class Client {
    * after a transient error, and throws any other.
    */
   async *watch(
-    filter: MessageInitShape<typeof v1.AttemptFilterSchema> = {},
+    filter: FilterInit = {},
     options: WatchOptions = {},
   ): AsyncGenerator<v1.WatchAttemptsResponse, void> {
     const { signal, release } = anyOf(this.closed.signal, options.signal);
-    const ended = () => signal.aborted;
-    let { cursor } = options;
     try {
-      while (!ended()) {
-        try {
-          const stream = this.deliveries.watchAttempts({ filter, cursor }, { signal });
-          for await (const message of stream) {
-            cursor = message.cursor;
-            yield message;
-          }
-        } catch (error) {
-          if (ended()) return;
-          if (!isTransient(error)) throw error;
-          options.onDisconnect?.(error);
-        }
-        await pause(RECONNECT_PAUSE_MS, signal);
-      }
+      yield* watch(this.deliveries, this.connections, filter, { ...options, signal });
     } finally {
-      // Leaving a loop over Connect's stream does not end the call. Aborting does.
       release();
     }
   }
 
-  private async retry<T>(call: (signal: AbortSignal) => Promise<T>, options: CallOptions) {
+  /**
+   * Calls `handler` with each event of a pull endpoint, in order, until the signal aborts. A page
+   * is confirmed once the handler has finished all of it. What the handler throws ends the loop,
+   * and leaves the page unconfirmed. Failed calls are treated as in `watch`.
+   */
+  async consume(endpointId: string, handler: Handler, options: ConsumeOptions = {}): Promise<void> {
     const { signal, release } = anyOf(this.closed.signal, options.signal);
-    return retrying(() => call(signal), signal).finally(release);
+    const { deliveries, connections } = this;
+    const loop = handlePages(deliveries, connections, endpointId, handler, { ...options, signal });
+    const ack = await loop.finally(release);
+    if (ack && !this.closed.signal.aborted) {
+      const request = { endpointId, ack, maxEvents: options.maxEvents };
+      await this.retry((each) => deliveries.pullEvents(request, each), {});
+    }
+  }
+
+  private async retry<T>(call: (options: CallOptions) => Promise<T>, options: CallOptions) {
+    const { signal, release } = anyOf(this.closed.signal, options.signal);
+    return retrying(call, this.connections, this.limits, { ...options, signal }).finally(release);
   }
 }
 

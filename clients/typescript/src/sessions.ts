@@ -1,4 +1,4 @@
-// The HTTP/2 connection under a client.
+// One HTTP/2 connection, which is opened again when it closes.
 
 import type { ClientHttp2Stream } from "node:http2";
 
@@ -6,7 +6,8 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { Http2SessionManager } from "@connectrpc/connect-node";
 
 const CONNECT_TIMEOUT_MS = 5_000;
-const PINGS = { pingIntervalMs: 5_000, pingTimeoutMs: 10_000 };
+// By default, gRPC servers and proxies hang up on pings that are less than 5 minutes apart.
+const PINGS = { pingIntervalMs: 360_000, pingTimeoutMs: 5_000 };
 
 // Node counts unsent requests against this limit, and drops responses while it is exceeded. The
 // default of 10 MB is less than one full batch.

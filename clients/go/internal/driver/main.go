@@ -4,12 +4,16 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"math"
 	"os"
+	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -19,16 +23,26 @@ import (
 	"github.com/hooklane/hooklane/clients/go/hooklanev1"
 )
 
+var errHandler = errors.New("handler failed")
+
 func main() {
 	var options []hooklane.Option
 	if ca := os.Getenv("HOOKLANE_CA"); ca != "" {
 		options = append(options, hooklane.WithCA([]byte(ca)))
 	}
+	if limit := duration("TRY_TIMEOUT_MS"); limit > 0 {
+		options = append(options, hooklane.WithTryTimeout(limit))
+	}
+	if limit := duration("EMIT_TIMEOUT_MS"); limit > 0 {
+		options = append(options, hooklane.WithEmitTimeout(limit))
+	}
 	client, err := hooklane.NewClient(os.Getenv("HOOKLANE_SERVER"), os.Getenv("HOOKLANE_TOKEN"), options...)
 	if err != nil {
 		log.Fatal(err)
 	}
-	if err := run(context.Background(), client, os.Args[1], os.Args[2]); err != nil {
+	if err := run(context.Background(), client, os.Args[1], os.Args[2]); errors.Is(err, errHandler) {
+		fmt.Println(err)
+	} else if err != nil {
 		fmt.Println("error", int(status.Code(err)))
 	}
 }
@@ -41,6 +55,11 @@ func run(ctx context.Context, client *hooklane.Client, command, owner string) er
 	}
 	switch command {
 	case "emit":
+		if limit := duration("OWN_TIMEOUT_MS"); limit > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, limit)
+			defer cancel()
+		}
 		return report(client.Emit(ctx, owner, "test", data))
 	case "batch":
 		responses, err := client.EmitBatch(ctx, slices.Repeat([]*hooklanev1.Event{event}, 100))
@@ -63,7 +82,7 @@ func run(ctx context.Context, client *hooklane.Client, command, owner string) er
 	case "watch":
 		for message, err := range client.Watch(ctx, hooklane.WatchOptions{
 			Filter:       &hooklanev1.AttemptFilter{Owner: owner},
-			OnDisconnect: func(error) { fmt.Println("disconnect") },
+			OnDisconnect: reportDisconnect,
 		}) {
 			switch {
 			case err != nil:
@@ -74,8 +93,61 @@ func run(ctx context.Context, client *hooklane.Client, command, owner string) er
 				fmt.Println(message.Attempt.EventId)
 			}
 		}
+	case "beside":
+		return beside(ctx, client, event)
+	case "consume":
+		return consume(ctx, client, owner)
 	}
 	return nil
+}
+
+func beside(ctx context.Context, client *hooklane.Client, event *hooklanev1.Event) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	request := &hooklanev1.WatchAttemptsRequest{Filter: &hooklanev1.AttemptFilter{Owner: event.Owner}}
+	stream, err := client.Deliveries.WatchAttempts(ctx, request)
+	if err != nil {
+		return err
+	}
+	message, err := stream.Recv()
+	fmt.Println("watching")
+	_, _ = fmt.Scanln()
+	err = errors.Join(err, report(client.EmitEvent(ctx, event)))
+	for err == nil && message.Attempt == nil {
+		message, err = stream.Recv()
+	}
+	fmt.Println(message.GetAttempt().GetEventId())
+	cancel()
+	_, _ = fmt.Scanln()
+	return err
+}
+
+func consume(ctx context.Context, client *hooklane.Client, endpointID string) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
+	err := client.Consume(ctx, endpointID, func(ctx context.Context, event *hooklanev1.Event) error {
+		fmt.Println(event.Id)
+		switch event.Type {
+		case "fail":
+			return errHandler
+		case "stop":
+			stop()
+		}
+		return ctx.Err()
+	}, hooklane.MaxEvents(3), hooklane.OnDisconnect(reportDisconnect))
+	if err == nil {
+		fmt.Println("stopped")
+	}
+	return err
+}
+
+func duration(variable string) time.Duration {
+	milliseconds, _ := strconv.Atoi(os.Getenv(variable))
+	return time.Duration(milliseconds) * time.Millisecond
+}
+
+func reportDisconnect(error) {
+	fmt.Println("disconnect")
 }
 
 func report(response *hooklanev1.EmitResponse, err error) error {

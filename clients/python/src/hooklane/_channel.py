@@ -1,59 +1,84 @@
-"""A channel that adds the token to every call."""
+"""A channel that adds the token to every call, and whose connection can be replaced."""
 
-import re
-from collections.abc import Callable
-from types import SimpleNamespace
-from typing import TypeVar, cast
+import threading
+from collections.abc import Callable, Iterable
+from functools import partialmethod
+from typing import Any
 
 import grpc
 
-from hooklane._address import locate
+from hooklane._connections import Connections
+from hooklane._target import Target
 
-_Request = TypeVar("_Request")
-_Call = TypeVar("_Call")
-
-_OPTIONS = (
-    ("grpc.keepalive_time_ms", 5_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    # A watch sends no data, and by default its pings would stop after the second.
-    ("grpc.http2.max_pings_without_data", 0),
-    # Calls fail at once between reconnects, and the default pause outlasts an emit's retries.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    # Despite its name, this is the time allowed for connecting.
-    ("grpc.min_reconnect_backoff_ms", 5_000),
-)
+Metadata = Iterable[tuple[str, str | bytes]]
 
 
-def open_channel(server: str, token: str, ca_pem: bytes | None) -> grpc.Channel:
-    """Check the address and the token. The first call makes the connection."""
-    scheme, target = locate(server)
-    token = token.strip()
-    if not re.fullmatch("[ -~]*", token):
-        raise ValueError("the token holds characters that no token has")
+class Channel:
+    """Stands in for a `grpc.Channel`. The first call makes the connection."""
 
-    if scheme == "https":
-        credentials = grpc.ssl_channel_credentials(ca_pem)
-        channel = grpc.secure_channel(f"dns:///{target}", credentials, _OPTIONS)
-    else:
-        channel = grpc.insecure_channel(f"dns:///{target}", _OPTIONS)
-    return grpc.intercept_channel(channel, _Bearer(token))
+    def __init__(self, target: Target) -> None:
+        self.bearer = target.bearer
+        self.connections = Connections(target.open, _close_in_background)
+
+    def close(self) -> None:
+        for connection in self.connections.shut():
+            connection.close()
+
+    def _method(self, kind: str, *args: object, **kwargs: object) -> "_Method":
+        return _Method(self, lambda connection: getattr(connection, kind)(*args, **kwargs))
+
+    unary_unary = partialmethod(_method, "unary_unary")
+    unary_stream = partialmethod(_method, "unary_stream")
+    stream_unary = partialmethod(_method, "stream_unary")
+    stream_stream = partialmethod(_method, "stream_stream")
+
+    def _on_current(self, name: str, *args: object, **kwargs: object) -> None:
+        connection = self.connections.acquire()
+        try:
+            getattr(connection, name)(*args, **kwargs)
+        finally:
+            self.connections.release(connection)
+
+    subscribe = partialmethod(_on_current, "subscribe")
+    unsubscribe = partialmethod(_on_current, "unsubscribe")
 
 
-# An interceptor, since gRPC sends call credentials over TLS only.
-class _Bearer(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
-    def __init__(self, token: str) -> None:
-        self._header = ("authorization", f"Bearer {token}")
+class _Method:
+    """One RPC, which is bound to a connection anew for each call."""
 
-    def intercept_unary_unary(
+    def __init__(self, channel: Channel, bind: Callable[[grpc.Channel], Any]) -> None:
+        self._channel, self._bind = channel, bind
+
+    def _start(
         self,
-        continuation: Callable[[grpc.ClientCallDetails, _Request], _Call],
-        client_call_details: grpc.ClientCallDetails,
-        request: _Request,
-    ) -> _Call:
-        # gRPC keeps the original of each detail that is left out.
-        details = SimpleNamespace(metadata=(*(client_call_details.metadata or ()), self._header))
-        return continuation(cast(grpc.ClientCallDetails, details), request)
+        style: str,
+        request: object,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+        *args: object,
+        **kwargs: object,
+    ) -> object:
+        connections = self._channel.connections
+        metadata = (*(metadata or ()), self._channel.bearer)
+        connection = connections.acquire()
+        outcome = None
+        try:
+            start = getattr(self._bind(connection), style)
+            outcome = start(request, timeout, metadata, *args, **kwargs)
+            return outcome
+        finally:
+            # A stream or a future goes on after this returns.
+            goes_on = isinstance(outcome, grpc.RpcContext) and outcome.add_callback(
+                lambda: connections.release(connection)
+            )
+            if not goes_on:
+                connections.release(connection)
 
-    intercept_unary_stream = intercept_unary_unary
+    __call__ = partialmethod(_start, "__call__")
+    with_call = partialmethod(_start, "with_call")
+    future = partialmethod(_start, "future")
+
+
+def _close_in_background(connection: grpc.Channel) -> None:
+    # A call can end on the channel's own thread, and closing waits for that thread.
+    threading.Thread(target=connection.close, daemon=True).start()

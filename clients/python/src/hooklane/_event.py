@@ -1,12 +1,13 @@
 """Events made from native values."""
 
-import json
 import secrets
 import threading
+from collections.abc import Iterable
 from datetime import datetime
 from time import time_ns
 
-from hooklane.v1 import Event
+from hooklane._json import encode
+from hooklane.v1 import EmitBatchRequest, EmitRequest, Event
 
 _clock_lock = threading.Lock()
 _last_tick = 0
@@ -34,13 +35,14 @@ def new_event(
 ) -> Event:
     """Make an event with `data` as JSON. A `time` without a zone is local time.
 
-    Raises ValueError for NaN and the infinities, and TypeError for a type that JSON lacks.
+    `data` may hold UUIDs, dates, times, decimals, enums, dataclasses and pydantic models. Raises
+    ValueError for NaN and the infinities, and TypeError for any other type that JSON lacks.
     """
     event = Event(
         id=id,
         owner=owner,
         type=type,
-        data_json=json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":")),
+        data_json=encode(data),
         subject=subject,
         source=source,
         ordering_key=ordering_key,
@@ -49,3 +51,18 @@ def new_event(
         # Protobuf would read a naive time as UTC, which `datetime.now()` is not.
         event.time.FromDatetime(time.astimezone())
     return event
+
+
+def emit_request(event: Event) -> EmitRequest:
+    """A request with a copy of the event, which has an id."""
+    request = EmitRequest(event=event)
+    request.event.id = event.id or new_id()
+    return request
+
+
+def batch_request(events: Iterable[Event]) -> EmitBatchRequest:
+    """A request with copies of the events, which all have ids."""
+    request = EmitBatchRequest(events=events)
+    for event in request.events:
+        event.id = event.id or new_id()
+    return request

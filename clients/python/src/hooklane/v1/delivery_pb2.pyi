@@ -387,6 +387,7 @@ class ListDeliveriesRequest(_message.Message):
     EVENT_TYPES_FIELD_NUMBER: _builtins.int
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     endpoint_id: _builtins.str
     event_id: _builtins.str
@@ -397,6 +398,8 @@ class ListDeliveriesRequest(_message.Message):
     """Leaves each event's `data_json` empty."""
     oldest_first: _builtins.bool
     """Lists in the order of the queue instead."""
+    query: _builtins.str
+    """Searches their events, as in ListEvents, and lists the newest event's first. It cannot go with `oldest_first`."""
     @_builtins.property
     def event_types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Patterns, as on an endpoint. A page may end early, once it has passed over many that do not match."""
@@ -421,10 +424,11 @@ class ListDeliveriesRequest(_message.Message):
         event_types: _abc.Iterable[_builtins.str] | None = ...,
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
+        query: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "endpoint_id", b"endpoint_id", "event_id", b"event_id", "event_types", b"event_types", "oldest_first", b"oldest_first", "omit_data", b"omit_data", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "start_time", b"start_time", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "endpoint_id", b"endpoint_id", "event_id", b"event_id", "event_types", b"event_types", "oldest_first", b"oldest_first", "omit_data", b"omit_data", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "start_time", b"start_time", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -459,6 +459,7 @@ class EndpointStatus(_message.Message):
     BEHIND_CAUSE_FIELD_NUMBER: _builtins.int
     CERTIFICATE_EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     OVERLAP_END_TIME_FIELD_NUMBER: _builtins.int
+    LAST_DAY_FIELD_NUMBER: _builtins.int
     disabled: _builtins.bool
     disabled_reason: Global___DisabledReason.ValueType
     pending_count: _builtins.int
@@ -489,6 +490,10 @@ class EndpointStatus(_message.Message):
     def overlap_end_time(self) -> _timestamp_pb2.Timestamp:
         """While earlier secrets sign too: when the last of them stops."""
 
+    @_builtins.property
+    def last_day(self) -> _containers.RepeatedCompositeFieldContainer[_delivery_pb2.HourStats]:
+        """In a listing `with_last_day`: those of the last 24 hours that had attempts, oldest first."""
+
     def __init__(
         self,
         *,
@@ -507,10 +512,11 @@ class EndpointStatus(_message.Message):
         behind_cause: _builtins.str = ...,
         certificate_expire_time: _timestamp_pb2.Timestamp | None = ...,
         overlap_end_time: _timestamp_pb2.Timestamp | None = ...,
+        last_day: _abc.Iterable[_delivery_pb2.HourStats] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["certificate_expire_time", b"certificate_expire_time", "next_attempt_time", b"next_attempt_time", "oldest_pending_time", b"oldest_pending_time", "overlap_end_time", b"overlap_end_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "behind_cause", b"behind_cause", "certificate_expire_time", b"certificate_expire_time", "consecutive_failures", b"consecutive_failures", "delivered_count", b"delivered_count", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "failing", b"failing", "head_delivery_id", b"head_delivery_id", "last_error", b"last_error", "next_attempt_time", b"next_attempt_time", "oldest_pending_time", b"oldest_pending_time", "overlap_end_time", b"overlap_end_time", "pending_count", b"pending_count", "stalled", b"stalled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["behind", b"behind", "behind_cause", b"behind_cause", "certificate_expire_time", b"certificate_expire_time", "consecutive_failures", b"consecutive_failures", "delivered_count", b"delivered_count", "disabled", b"disabled", "disabled_reason", b"disabled_reason", "failing", b"failing", "head_delivery_id", b"head_delivery_id", "last_day", b"last_day", "last_error", b"last_error", "next_attempt_time", b"next_attempt_time", "oldest_pending_time", b"oldest_pending_time", "overlap_end_time", b"overlap_end_time", "pending_count", b"pending_count", "stalled", b"stalled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -658,6 +664,7 @@ class ListEndpointsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
     TROUBLE_FIRST_FIELD_NUMBER: _builtins.int
+    WITH_LAST_DAY_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     """Empty means every owner that the token may see."""
     page_size: _builtins.int
@@ -668,6 +675,8 @@ class ListEndpointsRequest(_message.Message):
     """Lists first the endpoints that fail, are behind or were disabled by Hooklane, and then those
     disabled by request.
     """
+    with_last_day: _builtins.bool
+    """Fills each one's `status.last_day`."""
     def __init__(
         self,
         *,
@@ -676,10 +685,11 @@ class ListEndpointsRequest(_message.Message):
         page_token: _builtins.str = ...,
         query: _builtins.str = ...,
         trouble_first: _builtins.bool = ...,
+        with_last_day: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "trouble_first", b"trouble_first"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "trouble_first", b"trouble_first", "with_last_day", b"with_last_day"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1155,12 +1165,15 @@ class ListAuditEntriesRequest(_message.Message):
     ENDPOINT_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    OMIT_PORTAL_LINKS_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     """Empty fields match everything that the token may see."""
     endpoint_id: _builtins.str
     """It may have been deleted."""
     page_size: _builtins.int
     page_token: _builtins.str
+    omit_portal_links: _builtins.bool
+    """Leaves out `portal_link.created`, of which there is one for each visit."""
     def __init__(
         self,
         *,
@@ -1168,10 +1181,11 @@ class ListAuditEntriesRequest(_message.Message):
         endpoint_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        omit_portal_links: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["endpoint_id", b"endpoint_id", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["endpoint_id", b"endpoint_id", "omit_portal_links", b"omit_portal_links", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

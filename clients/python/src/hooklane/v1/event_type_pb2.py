@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chooklane/v1/event_type.proto\x12\x0bhooklane.v1\"m\n\tEventType\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\x12\x14\n\x0c\x65xample_json\x18\x04 \x01(\t\x12\x12\n\ndeprecated\x18\x05 \x01(\x08\"\\\n\x17\x44\x65\x63lareEventTypeRequest\x12*\n\nevent_type\x18\x01 \x01(\x0b\x32\x16.hooklane.v1.EventType\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"F\n\x18\x44\x65\x63lareEventTypeResponse\x12*\n\nevent_type\x18\x01 \x01(\x0b\x32\x16.hooklane.v1.EventType\"T\n\x15ListEventTypesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x14\n\x0comit_schemas\x18\x03 \x01(\x08\"^\n\x16ListEventTypesResponse\x12+\n\x0b\x65vent_types\x18\x01 \x03(\x0b\x32\x16.hooklane.v1.EventType\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x16\x44\x65leteEventTypeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteEventTypeResponse2\xac\x02\n\x10\x45ventTypeService\x12_\n\x10\x44\x65\x63lareEventType\x12$.hooklane.v1.DeclareEventTypeRequest\x1a%.hooklane.v1.DeclareEventTypeResponse\x12Y\n\x0eListEventTypes\x12\".hooklane.v1.ListEventTypesRequest\x1a#.hooklane.v1.ListEventTypesResponse\x12\\\n\x0f\x44\x65leteEventType\x12#.hooklane.v1.DeleteEventTypeRequest\x1a$.hooklane.v1.DeleteEventTypeResponseBU\n\x0f\x64\x65v.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\x0bHooklane.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1chooklane/v1/event_type.proto\x12\x0bhooklane.v1\"m\n\tEventType\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x13\n\x0bschema_json\x18\x03 \x01(\t\x12\x14\n\x0c\x65xample_json\x18\x04 \x01(\t\x12\x12\n\ndeprecated\x18\x05 \x01(\x08\"\\\n\x17\x44\x65\x63lareEventTypeRequest\x12*\n\nevent_type\x18\x01 \x01(\x0b\x32\x16.hooklane.v1.EventType\x12\x15\n\rvalidate_only\x18\x02 \x01(\x08\"F\n\x18\x44\x65\x63lareEventTypeResponse\x12*\n\nevent_type\x18\x01 \x01(\x0b\x32\x16.hooklane.v1.EventType\"#\n\x13GetEventTypeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"B\n\x14GetEventTypeResponse\x12*\n\nevent_type\x18\x01 \x01(\x0b\x32\x16.hooklane.v1.EventType\"T\n\x15ListEventTypesRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x14\n\x0comit_schemas\x18\x03 \x01(\x08\"^\n\x16ListEventTypesResponse\x12+\n\x0b\x65vent_types\x18\x01 \x03(\x0b\x32\x16.hooklane.v1.EventType\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"&\n\x16\x44\x65leteEventTypeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteEventTypeResponse2\x81\x03\n\x10\x45ventTypeService\x12_\n\x10\x44\x65\x63lareEventType\x12$.hooklane.v1.DeclareEventTypeRequest\x1a%.hooklane.v1.DeclareEventTypeResponse\x12S\n\x0cGetEventType\x12 .hooklane.v1.GetEventTypeRequest\x1a!.hooklane.v1.GetEventTypeResponse\x12Y\n\x0eListEventTypes\x12\".hooklane.v1.ListEventTypesRequest\x1a#.hooklane.v1.ListEventTypesResponse\x12\\\n\x0f\x44\x65leteEventType\x12#.hooklane.v1.DeleteEventTypeRequest\x1a$.hooklane.v1.DeleteEventTypeResponseBU\n\x0f\x64\x65v.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\x0bHooklane.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,14 +38,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DECLAREEVENTTYPEREQUEST']._serialized_end=248
   _globals['_DECLAREEVENTTYPERESPONSE']._serialized_start=250
   _globals['_DECLAREEVENTTYPERESPONSE']._serialized_end=320
-  _globals['_LISTEVENTTYPESREQUEST']._serialized_start=322
-  _globals['_LISTEVENTTYPESREQUEST']._serialized_end=406
-  _globals['_LISTEVENTTYPESRESPONSE']._serialized_start=408
-  _globals['_LISTEVENTTYPESRESPONSE']._serialized_end=502
-  _globals['_DELETEEVENTTYPEREQUEST']._serialized_start=504
-  _globals['_DELETEEVENTTYPEREQUEST']._serialized_end=542
-  _globals['_DELETEEVENTTYPERESPONSE']._serialized_start=544
-  _globals['_DELETEEVENTTYPERESPONSE']._serialized_end=569
-  _globals['_EVENTTYPESERVICE']._serialized_start=572
-  _globals['_EVENTTYPESERVICE']._serialized_end=872
+  _globals['_GETEVENTTYPEREQUEST']._serialized_start=322
+  _globals['_GETEVENTTYPEREQUEST']._serialized_end=357
+  _globals['_GETEVENTTYPERESPONSE']._serialized_start=359
+  _globals['_GETEVENTTYPERESPONSE']._serialized_end=425
+  _globals['_LISTEVENTTYPESREQUEST']._serialized_start=427
+  _globals['_LISTEVENTTYPESREQUEST']._serialized_end=511
+  _globals['_LISTEVENTTYPESRESPONSE']._serialized_start=513
+  _globals['_LISTEVENTTYPESRESPONSE']._serialized_end=607
+  _globals['_DELETEEVENTTYPEREQUEST']._serialized_start=609
+  _globals['_DELETEEVENTTYPEREQUEST']._serialized_end=647
+  _globals['_DELETEEVENTTYPERESPONSE']._serialized_start=649
+  _globals['_DELETEEVENTTYPERESPONSE']._serialized_end=674
+  _globals['_EVENTTYPESERVICE']._serialized_start=677
+  _globals['_EVENTTYPESERVICE']._serialized_end=1062
 # @@protoc_insertion_point(module_scope)

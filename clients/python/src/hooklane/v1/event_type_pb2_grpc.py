@@ -41,6 +41,11 @@ class EventTypeServiceStub(object):
                 request_serializer=hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeRequest.SerializeToString,
                 response_deserializer=hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeResponse.FromString,
                 _registered_method=True)
+        self.GetEventType = channel.unary_unary(
+                '/hooklane.v1.EventTypeService/GetEventType',
+                request_serializer=hooklane_dot_v1_dot_event__type__pb2.GetEventTypeRequest.SerializeToString,
+                response_deserializer=hooklane_dot_v1_dot_event__type__pb2.GetEventTypeResponse.FromString,
+                _registered_method=True)
         self.ListEventTypes = channel.unary_unary(
                 '/hooklane.v1.EventTypeService/ListEventTypes',
                 request_serializer=hooklane_dot_v1_dot_event__type__pb2.ListEventTypesRequest.SerializeToString,
@@ -60,6 +65,13 @@ class EventTypeServiceServicer(object):
 
     def DeclareEventType(self, request, context):
         """Adds a type, or replaces all that is declared of it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetEventType(self, request, context):
+        """Returns one type, with its schema and its example.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -86,6 +98,11 @@ def add_EventTypeServiceServicer_to_server(servicer, server):
                     servicer.DeclareEventType,
                     request_deserializer=hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeRequest.FromString,
                     response_serializer=hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeResponse.SerializeToString,
+            ),
+            'GetEventType': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEventType,
+                    request_deserializer=hooklane_dot_v1_dot_event__type__pb2.GetEventTypeRequest.FromString,
+                    response_serializer=hooklane_dot_v1_dot_event__type__pb2.GetEventTypeResponse.SerializeToString,
             ),
             'ListEventTypes': grpc.unary_unary_rpc_method_handler(
                     servicer.ListEventTypes,
@@ -127,6 +144,33 @@ class EventTypeService(object):
             '/hooklane.v1.EventTypeService/DeclareEventType',
             hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeRequest.SerializeToString,
             hooklane_dot_v1_dot_event__type__pb2.DeclareEventTypeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEventType(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hooklane.v1.EventTypeService/GetEventType',
+            hooklane_dot_v1_dot_event__type__pb2.GetEventTypeRequest.SerializeToString,
+            hooklane_dot_v1_dot_event__type__pb2.GetEventTypeResponse.FromString,
             options,
             channel_credentials,
             insecure,

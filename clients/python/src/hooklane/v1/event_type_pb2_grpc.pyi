@@ -37,6 +37,8 @@ class EventTypeServiceStub:
     def __new__(cls, channel: _aio.Channel) -> EventTypeServiceAsyncStub: ...
     DeclareEventType: _grpc.UnaryUnaryMultiCallable[_event_type_pb2.DeclareEventTypeRequest, _event_type_pb2.DeclareEventTypeResponse]
     """Adds a type, or replaces all that is declared of it."""
+    GetEventType: _grpc.UnaryUnaryMultiCallable[_event_type_pb2.GetEventTypeRequest, _event_type_pb2.GetEventTypeResponse]
+    """Returns one type, with its schema and its example."""
     ListEventTypes: _grpc.UnaryUnaryMultiCallable[_event_type_pb2.ListEventTypesRequest, _event_type_pb2.ListEventTypesResponse]
     """Lists types by name."""
     DeleteEventType: _grpc.UnaryUnaryMultiCallable[_event_type_pb2.DeleteEventTypeRequest, _event_type_pb2.DeleteEventTypeResponse]
@@ -51,6 +53,8 @@ class EventTypeServiceAsyncStub(EventTypeServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     DeclareEventType: _aio.UnaryUnaryMultiCallable[_event_type_pb2.DeclareEventTypeRequest, _event_type_pb2.DeclareEventTypeResponse]  # type: ignore[assignment]
     """Adds a type, or replaces all that is declared of it."""
+    GetEventType: _aio.UnaryUnaryMultiCallable[_event_type_pb2.GetEventTypeRequest, _event_type_pb2.GetEventTypeResponse]  # type: ignore[assignment]
+    """Returns one type, with its schema and its example."""
     ListEventTypes: _aio.UnaryUnaryMultiCallable[_event_type_pb2.ListEventTypesRequest, _event_type_pb2.ListEventTypesResponse]  # type: ignore[assignment]
     """Lists types by name."""
     DeleteEventType: _aio.UnaryUnaryMultiCallable[_event_type_pb2.DeleteEventTypeRequest, _event_type_pb2.DeleteEventTypeResponse]  # type: ignore[assignment]
@@ -68,6 +72,14 @@ class EventTypeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_event_type_pb2.DeclareEventTypeResponse, _abc.Awaitable[_event_type_pb2.DeclareEventTypeResponse]]:
         """Adds a type, or replaces all that is declared of it."""
+
+    @_abc_1.abstractmethod
+    def GetEventType(
+        self,
+        request: _event_type_pb2.GetEventTypeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_event_type_pb2.GetEventTypeResponse, _abc.Awaitable[_event_type_pb2.GetEventTypeResponse]]:
+        """Returns one type, with its schema and its example."""
 
     @_abc_1.abstractmethod
     def ListEventTypes(

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17hooklane/v1/token.proto\x12\x0bhooklane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x01\n\tTokenInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04role\x18\x02 \x01(\x0e\x32\x11.hooklane.v1.Role\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x65ndpoint_id\x18\x07 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x08 \x01(\t\"\xa5\x01\n\x12\x43reateTokenRequest\x12\x1f\n\x04role\x18\x01 \x01(\x0e\x32\x11.hooklane.v1.Role\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x65ndpoint_id\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\"J\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.hooklane.v1.TokenInfo\"I\n\x11ListTokensRequest\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"U\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.hooklane.v1.TokenInfo\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x15\n\x13RevokeTokenResponse*i\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0e\n\nROLE_ADMIN\x10\x01\x12\r\n\tROLE_EMIT\x10\x02\x12\r\n\tROLE_READ\x10\x03\x12\x0e\n\nROLE_OWNER\x10\x04\x12\r\n\tROLE_PULL\x10\x05\x32\x81\x02\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.hooklane.v1.CreateTokenRequest\x1a .hooklane.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.hooklane.v1.ListTokensRequest\x1a\x1f.hooklane.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.hooklane.v1.RevokeTokenRequest\x1a .hooklane.v1.RevokeTokenResponseBU\n\x0f\x64\x65v.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\x0bHooklane.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17hooklane/v1/token.proto\x12\x0bhooklane.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf5\x01\n\tTokenInfo\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04role\x18\x02 \x01(\x0e\x32\x11.hooklane.v1.Role\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x65ndpoint_id\x18\x07 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x08 \x01(\t\x12\x11\n\tread_only\x18\t \x01(\x08\"\xb8\x01\n\x12\x43reateTokenRequest\x12\x1f\n\x04role\x18\x01 \x01(\x0e\x32\x11.hooklane.v1.Role\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12&\n\x03ttl\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x65ndpoint_id\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t\x12\x11\n\tread_only\x18\x07 \x01(\x08\"J\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.hooklane.v1.TokenInfo\"I\n\x11ListTokensRequest\x12\r\n\x05owner\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"U\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.hooklane.v1.TokenInfo\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\" \n\x12RevokeTokenRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x15\n\x13RevokeTokenResponse\"r\n\x17\x43reatePortalLinkRequest\x12\r\n\x05owner\x18\x01 \x01(\t\x12&\n\x03ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tread_only\x18\x03 \x01(\x08\x12\r\n\x05\x61\x63tor\x18\x04 \x01(\t\"M\n\x18\x43reatePortalLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.hooklane.v1.TokenInfo\",\n\x15ResetPullTokenRequest\x12\x13\n\x0b\x65ndpoint_id\x18\x01 \x01(\t\"M\n\x16ResetPullTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.hooklane.v1.TokenInfo*i\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0e\n\nROLE_ADMIN\x10\x01\x12\r\n\tROLE_EMIT\x10\x02\x12\r\n\tROLE_READ\x10\x03\x12\x0e\n\nROLE_OWNER\x10\x04\x12\r\n\tROLE_PULL\x10\x05\x32\xbd\x03\n\x0cTokenService\x12P\n\x0b\x43reateToken\x12\x1f.hooklane.v1.CreateTokenRequest\x1a .hooklane.v1.CreateTokenResponse\x12M\n\nListTokens\x12\x1e.hooklane.v1.ListTokensRequest\x1a\x1f.hooklane.v1.ListTokensResponse\x12P\n\x0bRevokeToken\x12\x1f.hooklane.v1.RevokeTokenRequest\x1a .hooklane.v1.RevokeTokenResponse\x12_\n\x10\x43reatePortalLink\x12$.hooklane.v1.CreatePortalLinkRequest\x1a%.hooklane.v1.CreatePortalLinkResponse\x12Y\n\x0eResetPullToken\x12\".hooklane.v1.ResetPullTokenRequest\x1a#.hooklane.v1.ResetPullTokenResponseBU\n\x0f\x64\x65v.hooklane.v1P\x01Z2github.com/hooklane/hooklane/clients/go/hooklanev1\xaa\x02\x0bHooklane.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,22 +34,30 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hooklane.v1.token_pb2', _gl
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\017dev.hooklane.v1P\001Z2github.com/hooklane/hooklane/clients/go/hooklanev1\252\002\013Hooklane.V1'
-  _globals['_ROLE']._serialized_start=797
-  _globals['_ROLE']._serialized_end=902
+  _globals['_ROLE']._serialized_start=1155
+  _globals['_ROLE']._serialized_end=1260
   _globals['_TOKENINFO']._serialized_start=106
-  _globals['_TOKENINFO']._serialized_end=332
-  _globals['_CREATETOKENREQUEST']._serialized_start=335
-  _globals['_CREATETOKENREQUEST']._serialized_end=500
-  _globals['_CREATETOKENRESPONSE']._serialized_start=502
-  _globals['_CREATETOKENRESPONSE']._serialized_end=576
-  _globals['_LISTTOKENSREQUEST']._serialized_start=578
-  _globals['_LISTTOKENSREQUEST']._serialized_end=651
-  _globals['_LISTTOKENSRESPONSE']._serialized_start=653
-  _globals['_LISTTOKENSRESPONSE']._serialized_end=738
-  _globals['_REVOKETOKENREQUEST']._serialized_start=740
-  _globals['_REVOKETOKENREQUEST']._serialized_end=772
-  _globals['_REVOKETOKENRESPONSE']._serialized_start=774
-  _globals['_REVOKETOKENRESPONSE']._serialized_end=795
-  _globals['_TOKENSERVICE']._serialized_start=905
-  _globals['_TOKENSERVICE']._serialized_end=1162
+  _globals['_TOKENINFO']._serialized_end=351
+  _globals['_CREATETOKENREQUEST']._serialized_start=354
+  _globals['_CREATETOKENREQUEST']._serialized_end=538
+  _globals['_CREATETOKENRESPONSE']._serialized_start=540
+  _globals['_CREATETOKENRESPONSE']._serialized_end=614
+  _globals['_LISTTOKENSREQUEST']._serialized_start=616
+  _globals['_LISTTOKENSREQUEST']._serialized_end=689
+  _globals['_LISTTOKENSRESPONSE']._serialized_start=691
+  _globals['_LISTTOKENSRESPONSE']._serialized_end=776
+  _globals['_REVOKETOKENREQUEST']._serialized_start=778
+  _globals['_REVOKETOKENREQUEST']._serialized_end=810
+  _globals['_REVOKETOKENRESPONSE']._serialized_start=812
+  _globals['_REVOKETOKENRESPONSE']._serialized_end=833
+  _globals['_CREATEPORTALLINKREQUEST']._serialized_start=835
+  _globals['_CREATEPORTALLINKREQUEST']._serialized_end=949
+  _globals['_CREATEPORTALLINKRESPONSE']._serialized_start=951
+  _globals['_CREATEPORTALLINKRESPONSE']._serialized_end=1028
+  _globals['_RESETPULLTOKENREQUEST']._serialized_start=1030
+  _globals['_RESETPULLTOKENREQUEST']._serialized_end=1074
+  _globals['_RESETPULLTOKENRESPONSE']._serialized_start=1076
+  _globals['_RESETPULLTOKENRESPONSE']._serialized_end=1153
+  _globals['_TOKENSERVICE']._serialized_start=1263
+  _globals['_TOKENSERVICE']._serialized_end=1708
 # @@protoc_insertion_point(module_scope)

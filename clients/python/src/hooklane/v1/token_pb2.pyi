@@ -69,6 +69,7 @@ class TokenInfo(_message.Message):
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
     ENDPOINT_ID_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
+    READ_ONLY_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """`tok_…`."""
     role: Global___Role.ValueType
@@ -78,6 +79,7 @@ class TokenInfo(_message.Message):
     endpoint_id: _builtins.str
     """Set for the role PULL alone."""
     actor: _builtins.str
+    read_only: _builtins.bool
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -95,10 +97,11 @@ class TokenInfo(_message.Message):
         expire_time: _timestamp_pb2.Timestamp | None = ...,
         endpoint_id: _builtins.str = ...,
         actor: _builtins.str = ...,
+        read_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "create_time", b"create_time", "description", b"description", "endpoint_id", b"endpoint_id", "expire_time", b"expire_time", "id", b"id", "owner", b"owner", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "create_time", b"create_time", "description", b"description", "endpoint_id", b"endpoint_id", "expire_time", b"expire_time", "id", b"id", "owner", b"owner", "read_only", b"read_only", "role", b"role"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -114,6 +117,7 @@ class CreateTokenRequest(_message.Message):
     TTL_FIELD_NUMBER: _builtins.int
     ENDPOINT_ID_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
+    READ_ONLY_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """Required."""
     owner: _builtins.str
@@ -123,6 +127,8 @@ class CreateTokenRequest(_message.Message):
     """Required for the role PULL, and refused for any other."""
     actor: _builtins.str
     """The person that it is for, whom the audit log names."""
+    read_only: _builtins.bool
+    """For the role OWNER: it changes nothing, and sees of its owner only what the role READ would."""
     @_builtins.property
     def ttl(self) -> _duration_pb2.Duration:
         """How long it lasts. Unset means until it is revoked."""
@@ -136,10 +142,11 @@ class CreateTokenRequest(_message.Message):
         ttl: _duration_pb2.Duration | None = ...,
         endpoint_id: _builtins.str = ...,
         actor: _builtins.str = ...,
+        read_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "description", b"description", "endpoint_id", b"endpoint_id", "owner", b"owner", "role", b"role", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "description", b"description", "endpoint_id", b"endpoint_id", "owner", b"owner", "read_only", b"read_only", "role", b"role", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -251,3 +258,105 @@ class RevokeTokenResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RevokeTokenResponse: _TypeAlias = RevokeTokenResponse  # noqa: Y015
+
+@_typing.final
+class CreatePortalLinkRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OWNER_FIELD_NUMBER: _builtins.int
+    TTL_FIELD_NUMBER: _builtins.int
+    READ_ONLY_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    owner: _builtins.str
+    """The customer. Required."""
+    read_only: _builtins.bool
+    """Its holder changes nothing, and sees no secret, no response's body and only the origin of a URL."""
+    actor: _builtins.str
+    """The person that it is for, whom the audit log names."""
+    @_builtins.property
+    def ttl(self) -> _duration_pb2.Duration:
+        """How long the link works, up to 7 days. Unset means one hour."""
+
+    def __init__(
+        self,
+        *,
+        owner: _builtins.str = ...,
+        ttl: _duration_pb2.Duration | None = ...,
+        read_only: _builtins.bool = ...,
+        actor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "owner", b"owner", "read_only", b"read_only", "ttl", b"ttl"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreatePortalLinkRequest: _TypeAlias = CreatePortalLinkRequest  # noqa: Y015
+
+@_typing.final
+class CreatePortalLinkResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    INFO_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    """For a link or an iframe. The token is in its fragment, which a browser sends to no server."""
+    @_builtins.property
+    def info(self) -> Global___TokenInfo:
+        """RevokeToken ends the link early."""
+
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        info: Global___TokenInfo | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["info", b"info"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["info", b"info", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreatePortalLinkResponse: _TypeAlias = CreatePortalLinkResponse  # noqa: Y015
+
+@_typing.final
+class ResetPullTokenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENDPOINT_ID_FIELD_NUMBER: _builtins.int
+    endpoint_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        endpoint_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["endpoint_id", b"endpoint_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResetPullTokenRequest: _TypeAlias = ResetPullTokenRequest  # noqa: Y015
+
+@_typing.final
+class ResetPullTokenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    INFO_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    @_builtins.property
+    def info(self) -> Global___TokenInfo: ...
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        info: Global___TokenInfo | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["info", b"info"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["info", b"info", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResetPullTokenResponse: _TypeAlias = ResetPullTokenResponse  # noqa: Y015

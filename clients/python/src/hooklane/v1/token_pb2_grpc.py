@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class TokenServiceStub(object):
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
     """
 
     def __init__(self, channel):
@@ -50,10 +51,21 @@ class TokenServiceStub(object):
                 request_serializer=hooklane_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
                 response_deserializer=hooklane_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
                 _registered_method=True)
+        self.CreatePortalLink = channel.unary_unary(
+                '/hooklane.v1.TokenService/CreatePortalLink',
+                request_serializer=hooklane_dot_v1_dot_token__pb2.CreatePortalLinkRequest.SerializeToString,
+                response_deserializer=hooklane_dot_v1_dot_token__pb2.CreatePortalLinkResponse.FromString,
+                _registered_method=True)
+        self.ResetPullToken = channel.unary_unary(
+                '/hooklane.v1.TokenService/ResetPullToken',
+                request_serializer=hooklane_dot_v1_dot_token__pb2.ResetPullTokenRequest.SerializeToString,
+                response_deserializer=hooklane_dot_v1_dot_token__pb2.ResetPullTokenResponse.FromString,
+                _registered_method=True)
 
 
 class TokenServiceServicer(object):
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
     """
 
     def CreateToken(self, request, context):
@@ -77,6 +89,21 @@ class TokenServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreatePortalLink(self, request, context):
+        """Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResetPullToken(self, request, context):
+        """Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+        may call it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TokenServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +122,16 @@ def add_TokenServiceServicer_to_server(servicer, server):
                     request_deserializer=hooklane_dot_v1_dot_token__pb2.RevokeTokenRequest.FromString,
                     response_serializer=hooklane_dot_v1_dot_token__pb2.RevokeTokenResponse.SerializeToString,
             ),
+            'CreatePortalLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreatePortalLink,
+                    request_deserializer=hooklane_dot_v1_dot_token__pb2.CreatePortalLinkRequest.FromString,
+                    response_serializer=hooklane_dot_v1_dot_token__pb2.CreatePortalLinkResponse.SerializeToString,
+            ),
+            'ResetPullToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResetPullToken,
+                    request_deserializer=hooklane_dot_v1_dot_token__pb2.ResetPullTokenRequest.FromString,
+                    response_serializer=hooklane_dot_v1_dot_token__pb2.ResetPullTokenResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'hooklane.v1.TokenService', rpc_method_handlers)
@@ -104,7 +141,8 @@ def add_TokenServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TokenService(object):
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
     """
 
     @staticmethod
@@ -178,6 +216,60 @@ class TokenService(object):
             '/hooklane.v1.TokenService/RevokeToken',
             hooklane_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
             hooklane_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreatePortalLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hooklane.v1.TokenService/CreatePortalLink',
+            hooklane_dot_v1_dot_token__pb2.CreatePortalLinkRequest.SerializeToString,
+            hooklane_dot_v1_dot_token__pb2.CreatePortalLinkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResetPullToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hooklane.v1.TokenService/ResetPullToken',
+            hooklane_dot_v1_dot_token__pb2.ResetPullTokenRequest.SerializeToString,
+            hooklane_dot_v1_dot_token__pb2.ResetPullTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TokenServiceStub:
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it."""
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -39,10 +41,18 @@ class TokenServiceStub:
     """Lists tokens, oldest first, without their text."""
     RevokeToken: _grpc.UnaryUnaryMultiCallable[_token_pb2.RevokeTokenRequest, _token_pb2.RevokeTokenResponse]
     """Ends a token on every server within 5 seconds, open streams included."""
+    CreatePortalLink: _grpc.UnaryUnaryMultiCallable[_token_pb2.CreatePortalLinkRequest, _token_pb2.CreatePortalLinkResponse]
+    """Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER."""
+    ResetPullToken: _grpc.UnaryUnaryMultiCallable[_token_pb2.ResetPullTokenRequest, _token_pb2.ResetPullTokenResponse]
+    """Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+    may call it.
+    """
 
 @_typing.type_check_only
 class TokenServiceAsyncStub(TokenServiceStub):
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it."""
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateToken: _aio.UnaryUnaryMultiCallable[_token_pb2.CreateTokenRequest, _token_pb2.CreateTokenResponse]  # type: ignore[assignment]
@@ -51,9 +61,17 @@ class TokenServiceAsyncStub(TokenServiceStub):
     """Lists tokens, oldest first, without their text."""
     RevokeToken: _aio.UnaryUnaryMultiCallable[_token_pb2.RevokeTokenRequest, _token_pb2.RevokeTokenResponse]  # type: ignore[assignment]
     """Ends a token on every server within 5 seconds, open streams included."""
+    CreatePortalLink: _aio.UnaryUnaryMultiCallable[_token_pb2.CreatePortalLinkRequest, _token_pb2.CreatePortalLinkResponse]  # type: ignore[assignment]
+    """Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER."""
+    ResetPullToken: _aio.UnaryUnaryMultiCallable[_token_pb2.ResetPullTokenRequest, _token_pb2.ResetPullTokenResponse]  # type: ignore[assignment]
+    """Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+    may call it.
+    """
 
 class TokenServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Issues tokens with fewer rights than the server's admin token. Only admins may call it."""
+    """Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+    ResetPullToken.
+    """
 
     @_abc_1.abstractmethod
     def CreateToken(
@@ -78,5 +96,23 @@ class TokenServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_token_pb2.RevokeTokenResponse, _abc.Awaitable[_token_pb2.RevokeTokenResponse]]:
         """Ends a token on every server within 5 seconds, open streams included."""
+
+    @_abc_1.abstractmethod
+    def CreatePortalLink(
+        self,
+        request: _token_pb2.CreatePortalLinkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_token_pb2.CreatePortalLinkResponse, _abc.Awaitable[_token_pb2.CreatePortalLinkResponse]]:
+        """Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER."""
+
+    @_abc_1.abstractmethod
+    def ResetPullToken(
+        self,
+        request: _token_pb2.ResetPullTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_token_pb2.ResetPullTokenResponse, _abc.Awaitable[_token_pb2.ResetPullTokenResponse]]:
+        """Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+        may call it.
+        """
 
 def add_TokenServiceServicer_to_server(servicer: TokenServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

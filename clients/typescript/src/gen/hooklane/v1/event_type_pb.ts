@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file hooklane/v1/event_type.proto.
  */
 export const file_hooklane_v1_event_type: GenFile = /*@__PURE__*/
-  fileDesc("Chxob29rbGFuZS92MS9ldmVudF90eXBlLnByb3RvEgtob29rbGFuZS52MSJtCglFdmVudFR5cGUSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRITCgtzY2hlbWFfanNvbhgDIAEoCRIUCgxleGFtcGxlX2pzb24YBCABKAkSEgoKZGVwcmVjYXRlZBgFIAEoCCJcChdEZWNsYXJlRXZlbnRUeXBlUmVxdWVzdBIqCgpldmVudF90eXBlGAEgASgLMhYuaG9va2xhbmUudjEuRXZlbnRUeXBlEhUKDXZhbGlkYXRlX29ubHkYAiABKAgiRgoYRGVjbGFyZUV2ZW50VHlwZVJlc3BvbnNlEioKCmV2ZW50X3R5cGUYASABKAsyFi5ob29rbGFuZS52MS5FdmVudFR5cGUiVAoVTGlzdEV2ZW50VHlwZXNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJEhQKDG9taXRfc2NoZW1hcxgDIAEoCCJeChZMaXN0RXZlbnRUeXBlc1Jlc3BvbnNlEisKC2V2ZW50X3R5cGVzGAEgAygLMhYuaG9va2xhbmUudjEuRXZlbnRUeXBlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSImChZEZWxldGVFdmVudFR5cGVSZXF1ZXN0EgwKBG5hbWUYASABKAkiGQoXRGVsZXRlRXZlbnRUeXBlUmVzcG9uc2UyrAIKEEV2ZW50VHlwZVNlcnZpY2USXwoQRGVjbGFyZUV2ZW50VHlwZRIkLmhvb2tsYW5lLnYxLkRlY2xhcmVFdmVudFR5cGVSZXF1ZXN0GiUuaG9va2xhbmUudjEuRGVjbGFyZUV2ZW50VHlwZVJlc3BvbnNlElkKDkxpc3RFdmVudFR5cGVzEiIuaG9va2xhbmUudjEuTGlzdEV2ZW50VHlwZXNSZXF1ZXN0GiMuaG9va2xhbmUudjEuTGlzdEV2ZW50VHlwZXNSZXNwb25zZRJcCg9EZWxldGVFdmVudFR5cGUSIy5ob29rbGFuZS52MS5EZWxldGVFdmVudFR5cGVSZXF1ZXN0GiQuaG9va2xhbmUudjEuRGVsZXRlRXZlbnRUeXBlUmVzcG9uc2VCVQoPZGV2Lmhvb2tsYW5lLnYxUAFaMmdpdGh1Yi5jb20vaG9va2xhbmUvaG9va2xhbmUvY2xpZW50cy9nby9ob29rbGFuZXYxqgILSG9va2xhbmUuVjFiBnByb3RvMw");
+  fileDesc("Chxob29rbGFuZS92MS9ldmVudF90eXBlLnByb3RvEgtob29rbGFuZS52MSJtCglFdmVudFR5cGUSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRITCgtzY2hlbWFfanNvbhgDIAEoCRIUCgxleGFtcGxlX2pzb24YBCABKAkSEgoKZGVwcmVjYXRlZBgFIAEoCCJcChdEZWNsYXJlRXZlbnRUeXBlUmVxdWVzdBIqCgpldmVudF90eXBlGAEgASgLMhYuaG9va2xhbmUudjEuRXZlbnRUeXBlEhUKDXZhbGlkYXRlX29ubHkYAiABKAgiRgoYRGVjbGFyZUV2ZW50VHlwZVJlc3BvbnNlEioKCmV2ZW50X3R5cGUYASABKAsyFi5ob29rbGFuZS52MS5FdmVudFR5cGUiIwoTR2V0RXZlbnRUeXBlUmVxdWVzdBIMCgRuYW1lGAEgASgJIkIKFEdldEV2ZW50VHlwZVJlc3BvbnNlEioKCmV2ZW50X3R5cGUYASABKAsyFi5ob29rbGFuZS52MS5FdmVudFR5cGUiVAoVTGlzdEV2ZW50VHlwZXNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJEhQKDG9taXRfc2NoZW1hcxgDIAEoCCJeChZMaXN0RXZlbnRUeXBlc1Jlc3BvbnNlEisKC2V2ZW50X3R5cGVzGAEgAygLMhYuaG9va2xhbmUudjEuRXZlbnRUeXBlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSImChZEZWxldGVFdmVudFR5cGVSZXF1ZXN0EgwKBG5hbWUYASABKAkiGQoXRGVsZXRlRXZlbnRUeXBlUmVzcG9uc2UygQMKEEV2ZW50VHlwZVNlcnZpY2USXwoQRGVjbGFyZUV2ZW50VHlwZRIkLmhvb2tsYW5lLnYxLkRlY2xhcmVFdmVudFR5cGVSZXF1ZXN0GiUuaG9va2xhbmUudjEuRGVjbGFyZUV2ZW50VHlwZVJlc3BvbnNlElMKDEdldEV2ZW50VHlwZRIgLmhvb2tsYW5lLnYxLkdldEV2ZW50VHlwZVJlcXVlc3QaIS5ob29rbGFuZS52MS5HZXRFdmVudFR5cGVSZXNwb25zZRJZCg5MaXN0RXZlbnRUeXBlcxIiLmhvb2tsYW5lLnYxLkxpc3RFdmVudFR5cGVzUmVxdWVzdBojLmhvb2tsYW5lLnYxLkxpc3RFdmVudFR5cGVzUmVzcG9uc2USXAoPRGVsZXRlRXZlbnRUeXBlEiMuaG9va2xhbmUudjEuRGVsZXRlRXZlbnRUeXBlUmVxdWVzdBokLmhvb2tsYW5lLnYxLkRlbGV0ZUV2ZW50VHlwZVJlc3BvbnNlQlUKD2Rldi5ob29rbGFuZS52MVABWjJnaXRodWIuY29tL2hvb2tsYW5lL2hvb2tsYW5lL2NsaWVudHMvZ28vaG9va2xhbmV2MaoCC0hvb2tsYW5lLlYxYgZwcm90bzM");
 
 /**
  * A kind of event that the application emits.
@@ -101,6 +101,40 @@ export const DeclareEventTypeResponseSchema: GenMessage<DeclareEventTypeResponse
   messageDesc(file_hooklane_v1_event_type, 2);
 
 /**
+ * @generated from message hooklane.v1.GetEventTypeRequest
+ */
+export type GetEventTypeRequest = Message<"hooklane.v1.GetEventTypeRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message hooklane.v1.GetEventTypeRequest.
+ * Use `create(GetEventTypeRequestSchema)` to create a new message.
+ */
+export const GetEventTypeRequestSchema: GenMessage<GetEventTypeRequest> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_event_type, 3);
+
+/**
+ * @generated from message hooklane.v1.GetEventTypeResponse
+ */
+export type GetEventTypeResponse = Message<"hooklane.v1.GetEventTypeResponse"> & {
+  /**
+   * @generated from field: hooklane.v1.EventType event_type = 1;
+   */
+  eventType?: EventType | undefined;
+};
+
+/**
+ * Describes the message hooklane.v1.GetEventTypeResponse.
+ * Use `create(GetEventTypeResponseSchema)` to create a new message.
+ */
+export const GetEventTypeResponseSchema: GenMessage<GetEventTypeResponse> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_event_type, 4);
+
+/**
  * @generated from message hooklane.v1.ListEventTypesRequest
  */
 export type ListEventTypesRequest = Message<"hooklane.v1.ListEventTypesRequest"> & {
@@ -127,7 +161,7 @@ export type ListEventTypesRequest = Message<"hooklane.v1.ListEventTypesRequest">
  * Use `create(ListEventTypesRequestSchema)` to create a new message.
  */
 export const ListEventTypesRequestSchema: GenMessage<ListEventTypesRequest> = /*@__PURE__*/
-  messageDesc(file_hooklane_v1_event_type, 3);
+  messageDesc(file_hooklane_v1_event_type, 5);
 
 /**
  * @generated from message hooklane.v1.ListEventTypesResponse
@@ -149,7 +183,7 @@ export type ListEventTypesResponse = Message<"hooklane.v1.ListEventTypesResponse
  * Use `create(ListEventTypesResponseSchema)` to create a new message.
  */
 export const ListEventTypesResponseSchema: GenMessage<ListEventTypesResponse> = /*@__PURE__*/
-  messageDesc(file_hooklane_v1_event_type, 4);
+  messageDesc(file_hooklane_v1_event_type, 6);
 
 /**
  * @generated from message hooklane.v1.DeleteEventTypeRequest
@@ -166,7 +200,7 @@ export type DeleteEventTypeRequest = Message<"hooklane.v1.DeleteEventTypeRequest
  * Use `create(DeleteEventTypeRequestSchema)` to create a new message.
  */
 export const DeleteEventTypeRequestSchema: GenMessage<DeleteEventTypeRequest> = /*@__PURE__*/
-  messageDesc(file_hooklane_v1_event_type, 5);
+  messageDesc(file_hooklane_v1_event_type, 7);
 
 /**
  * @generated from message hooklane.v1.DeleteEventTypeResponse
@@ -179,7 +213,7 @@ export type DeleteEventTypeResponse = Message<"hooklane.v1.DeleteEventTypeRespon
  * Use `create(DeleteEventTypeResponseSchema)` to create a new message.
  */
 export const DeleteEventTypeResponseSchema: GenMessage<DeleteEventTypeResponse> = /*@__PURE__*/
-  messageDesc(file_hooklane_v1_event_type, 6);
+  messageDesc(file_hooklane_v1_event_type, 8);
 
 /**
  * The catalogue of event types. Once it holds any, an endpoint's patterns must each match one.
@@ -197,6 +231,16 @@ export const EventTypeService: GenService<{
     methodKind: "unary";
     input: typeof DeclareEventTypeRequestSchema;
     output: typeof DeclareEventTypeResponseSchema;
+  },
+  /**
+   * Returns one type, with its schema and its example.
+   *
+   * @generated from rpc hooklane.v1.EventTypeService.GetEventType
+   */
+  getEventType: {
+    methodKind: "unary";
+    input: typeof GetEventTypeRequestSchema;
+    output: typeof GetEventTypeResponseSchema;
   },
   /**
    * Lists types by name.

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file hooklane/v1/token.proto.
  */
 export const file_hooklane_v1_token: GenFile = /*@__PURE__*/
-  fileDesc("Chdob29rbGFuZS92MS90b2tlbi5wcm90bxILaG9va2xhbmUudjEi4gEKCVRva2VuSW5mbxIKCgJpZBgBIAEoCRIfCgRyb2xlGAIgASgOMhEuaG9va2xhbmUudjEuUm9sZRINCgVvd25lchgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2VuZHBvaW50X2lkGAcgASgJEg0KBWFjdG9yGAggASgJIqUBChJDcmVhdGVUb2tlblJlcXVlc3QSHwoEcm9sZRgBIAEoDjIRLmhvb2tsYW5lLnYxLlJvbGUSDQoFb3duZXIYAiABKAkSEwoLZGVzY3JpcHRpb24YAyABKAkSJgoDdHRsGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC2VuZHBvaW50X2lkGAUgASgJEg0KBWFjdG9yGAYgASgJIkoKE0NyZWF0ZVRva2VuUmVzcG9uc2USDQoFdG9rZW4YASABKAkSJAoEaW5mbxgCIAEoCzIWLmhvb2tsYW5lLnYxLlRva2VuSW5mbyJJChFMaXN0VG9rZW5zUmVxdWVzdBINCgVvd25lchgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJVChJMaXN0VG9rZW5zUmVzcG9uc2USJgoGdG9rZW5zGAEgAygLMhYuaG9va2xhbmUudjEuVG9rZW5JbmZvEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIgChJSZXZva2VUb2tlblJlcXVlc3QSCgoCaWQYASABKAkiFQoTUmV2b2tlVG9rZW5SZXNwb25zZSppCgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABIOCgpST0xFX0FETUlOEAESDQoJUk9MRV9FTUlUEAISDQoJUk9MRV9SRUFEEAMSDgoKUk9MRV9PV05FUhAEEg0KCVJPTEVfUFVMTBAFMoECCgxUb2tlblNlcnZpY2USUAoLQ3JlYXRlVG9rZW4SHy5ob29rbGFuZS52MS5DcmVhdGVUb2tlblJlcXVlc3QaIC5ob29rbGFuZS52MS5DcmVhdGVUb2tlblJlc3BvbnNlEk0KCkxpc3RUb2tlbnMSHi5ob29rbGFuZS52MS5MaXN0VG9rZW5zUmVxdWVzdBofLmhvb2tsYW5lLnYxLkxpc3RUb2tlbnNSZXNwb25zZRJQCgtSZXZva2VUb2tlbhIfLmhvb2tsYW5lLnYxLlJldm9rZVRva2VuUmVxdWVzdBogLmhvb2tsYW5lLnYxLlJldm9rZVRva2VuUmVzcG9uc2VCVQoPZGV2Lmhvb2tsYW5lLnYxUAFaMmdpdGh1Yi5jb20vaG9va2xhbmUvaG9va2xhbmUvY2xpZW50cy9nby9ob29rbGFuZXYxqgILSG9va2xhbmUuVjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chdob29rbGFuZS92MS90b2tlbi5wcm90bxILaG9va2xhbmUudjEi9QEKCVRva2VuSW5mbxIKCgJpZBgBIAEoCRIfCgRyb2xlGAIgASgOMhEuaG9va2xhbmUudjEuUm9sZRINCgVvd25lchgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLZXhwaXJlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC2VuZHBvaW50X2lkGAcgASgJEg0KBWFjdG9yGAggASgJEhEKCXJlYWRfb25seRgJIAEoCCK4AQoSQ3JlYXRlVG9rZW5SZXF1ZXN0Eh8KBHJvbGUYASABKA4yES5ob29rbGFuZS52MS5Sb2xlEg0KBW93bmVyGAIgASgJEhMKC2Rlc2NyaXB0aW9uGAMgASgJEiYKA3R0bBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhITCgtlbmRwb2ludF9pZBgFIAEoCRINCgVhY3RvchgGIAEoCRIRCglyZWFkX29ubHkYByABKAgiSgoTQ3JlYXRlVG9rZW5SZXNwb25zZRINCgV0b2tlbhgBIAEoCRIkCgRpbmZvGAIgASgLMhYuaG9va2xhbmUudjEuVG9rZW5JbmZvIkkKEUxpc3RUb2tlbnNSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJIlUKEkxpc3RUb2tlbnNSZXNwb25zZRImCgZ0b2tlbnMYASADKAsyFi5ob29rbGFuZS52MS5Ub2tlbkluZm8SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiAKElJldm9rZVRva2VuUmVxdWVzdBIKCgJpZBgBIAEoCSIVChNSZXZva2VUb2tlblJlc3BvbnNlInIKF0NyZWF0ZVBvcnRhbExpbmtSZXF1ZXN0Eg0KBW93bmVyGAEgASgJEiYKA3R0bBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglyZWFkX29ubHkYAyABKAgSDQoFYWN0b3IYBCABKAkiTQoYQ3JlYXRlUG9ydGFsTGlua1Jlc3BvbnNlEgsKA3VybBgBIAEoCRIkCgRpbmZvGAIgASgLMhYuaG9va2xhbmUudjEuVG9rZW5JbmZvIiwKFVJlc2V0UHVsbFRva2VuUmVxdWVzdBITCgtlbmRwb2ludF9pZBgBIAEoCSJNChZSZXNldFB1bGxUb2tlblJlc3BvbnNlEg0KBXRva2VuGAEgASgJEiQKBGluZm8YAiABKAsyFi5ob29rbGFuZS52MS5Ub2tlbkluZm8qaQoEUm9sZRIUChBST0xFX1VOU1BFQ0lGSUVEEAASDgoKUk9MRV9BRE1JThABEg0KCVJPTEVfRU1JVBACEg0KCVJPTEVfUkVBRBADEg4KClJPTEVfT1dORVIQBBINCglST0xFX1BVTEwQBTK9AwoMVG9rZW5TZXJ2aWNlElAKC0NyZWF0ZVRva2VuEh8uaG9va2xhbmUudjEuQ3JlYXRlVG9rZW5SZXF1ZXN0GiAuaG9va2xhbmUudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJNCgpMaXN0VG9rZW5zEh4uaG9va2xhbmUudjEuTGlzdFRva2Vuc1JlcXVlc3QaHy5ob29rbGFuZS52MS5MaXN0VG9rZW5zUmVzcG9uc2USUAoLUmV2b2tlVG9rZW4SHy5ob29rbGFuZS52MS5SZXZva2VUb2tlblJlcXVlc3QaIC5ob29rbGFuZS52MS5SZXZva2VUb2tlblJlc3BvbnNlEl8KEENyZWF0ZVBvcnRhbExpbmsSJC5ob29rbGFuZS52MS5DcmVhdGVQb3J0YWxMaW5rUmVxdWVzdBolLmhvb2tsYW5lLnYxLkNyZWF0ZVBvcnRhbExpbmtSZXNwb25zZRJZCg5SZXNldFB1bGxUb2tlbhIiLmhvb2tsYW5lLnYxLlJlc2V0UHVsbFRva2VuUmVxdWVzdBojLmhvb2tsYW5lLnYxLlJlc2V0UHVsbFRva2VuUmVzcG9uc2VCVQoPZGV2Lmhvb2tsYW5lLnYxUAFaMmdpdGh1Yi5jb20vaG9va2xhbmUvaG9va2xhbmUvY2xpZW50cy9nby9ob29rbGFuZXYxqgILSG9va2xhbmUuVjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * A token, without its text.
@@ -67,6 +67,11 @@ export type TokenInfo = Message<"hooklane.v1.TokenInfo"> & {
    * @generated from field: string actor = 8;
    */
   actor: string;
+
+  /**
+   * @generated from field: bool read_only = 9;
+   */
+  readOnly: boolean;
 };
 
 /**
@@ -119,6 +124,13 @@ export type CreateTokenRequest = Message<"hooklane.v1.CreateTokenRequest"> & {
    * @generated from field: string actor = 6;
    */
   actor: string;
+
+  /**
+   * For the role OWNER: it changes nothing, and sees of its owner only what the role READ would.
+   *
+   * @generated from field: bool read_only = 7;
+   */
+  readOnly: boolean;
 };
 
 /**
@@ -234,6 +246,111 @@ export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__P
   messageDesc(file_hooklane_v1_token, 6);
 
 /**
+ * @generated from message hooklane.v1.CreatePortalLinkRequest
+ */
+export type CreatePortalLinkRequest = Message<"hooklane.v1.CreatePortalLinkRequest"> & {
+  /**
+   * The customer. Required.
+   *
+   * @generated from field: string owner = 1;
+   */
+  owner: string;
+
+  /**
+   * How long the link works, up to 7 days. Unset means one hour.
+   *
+   * @generated from field: google.protobuf.Duration ttl = 2;
+   */
+  ttl?: Duration | undefined;
+
+  /**
+   * Its holder changes nothing, and sees no secret, no response's body and only the origin of a URL.
+   *
+   * @generated from field: bool read_only = 3;
+   */
+  readOnly: boolean;
+
+  /**
+   * The person that it is for, whom the audit log names.
+   *
+   * @generated from field: string actor = 4;
+   */
+  actor: string;
+};
+
+/**
+ * Describes the message hooklane.v1.CreatePortalLinkRequest.
+ * Use `create(CreatePortalLinkRequestSchema)` to create a new message.
+ */
+export const CreatePortalLinkRequestSchema: GenMessage<CreatePortalLinkRequest> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_token, 7);
+
+/**
+ * @generated from message hooklane.v1.CreatePortalLinkResponse
+ */
+export type CreatePortalLinkResponse = Message<"hooklane.v1.CreatePortalLinkResponse"> & {
+  /**
+   * For a link or an iframe. The token is in its fragment, which a browser sends to no server.
+   *
+   * @generated from field: string url = 1;
+   */
+  url: string;
+
+  /**
+   * RevokeToken ends the link early.
+   *
+   * @generated from field: hooklane.v1.TokenInfo info = 2;
+   */
+  info?: TokenInfo | undefined;
+};
+
+/**
+ * Describes the message hooklane.v1.CreatePortalLinkResponse.
+ * Use `create(CreatePortalLinkResponseSchema)` to create a new message.
+ */
+export const CreatePortalLinkResponseSchema: GenMessage<CreatePortalLinkResponse> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_token, 8);
+
+/**
+ * @generated from message hooklane.v1.ResetPullTokenRequest
+ */
+export type ResetPullTokenRequest = Message<"hooklane.v1.ResetPullTokenRequest"> & {
+  /**
+   * @generated from field: string endpoint_id = 1;
+   */
+  endpointId: string;
+};
+
+/**
+ * Describes the message hooklane.v1.ResetPullTokenRequest.
+ * Use `create(ResetPullTokenRequestSchema)` to create a new message.
+ */
+export const ResetPullTokenRequestSchema: GenMessage<ResetPullTokenRequest> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_token, 9);
+
+/**
+ * @generated from message hooklane.v1.ResetPullTokenResponse
+ */
+export type ResetPullTokenResponse = Message<"hooklane.v1.ResetPullTokenResponse"> & {
+  /**
+   * @generated from field: string token = 1;
+   */
+  token: string;
+
+  /**
+   * @generated from field: hooklane.v1.TokenInfo info = 2;
+   */
+  info?: TokenInfo | undefined;
+};
+
+/**
+ * Describes the message hooklane.v1.ResetPullTokenResponse.
+ * Use `create(ResetPullTokenResponseSchema)` to create a new message.
+ */
+export const ResetPullTokenResponseSchema: GenMessage<ResetPullTokenResponse> = /*@__PURE__*/
+  messageDesc(file_hooklane_v1_token, 10);
+
+/**
  * What a token may do.
  *
  * @generated from enum hooklane.v1.Role
@@ -287,7 +404,8 @@ export const RoleSchema: GenEnum<Role> = /*@__PURE__*/
   enumDesc(file_hooklane_v1_token, 0);
 
 /**
- * Issues tokens with fewer rights than the server's admin token. Only admins may call it.
+ * Issues tokens with fewer rights than the server's admin token. Only admins may call it, but for
+ * ResetPullToken.
  *
  * @generated from service hooklane.v1.TokenService
  */
@@ -321,6 +439,27 @@ export const TokenService: GenService<{
     methodKind: "unary";
     input: typeof RevokeTokenRequestSchema;
     output: typeof RevokeTokenResponseSchema;
+  },
+  /**
+   * Makes a link to the portal for one customer. It carries a short-lived token of the role OWNER.
+   *
+   * @generated from rpc hooklane.v1.TokenService.CreatePortalLink
+   */
+  createPortalLink: {
+    methodKind: "unary";
+    input: typeof CreatePortalLinkRequestSchema;
+    output: typeof CreatePortalLinkResponseSchema;
+  },
+  /**
+   * Makes a token of the role PULL for a pull endpoint, and revokes those that it had. An owner's token
+   * may call it.
+   *
+   * @generated from rpc hooklane.v1.TokenService.ResetPullToken
+   */
+  resetPullToken: {
+    methodKind: "unary";
+    input: typeof ResetPullTokenRequestSchema;
+    output: typeof ResetPullTokenResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_hooklane_v1_token, 0);
