@@ -16,5 +16,6 @@ COPY --from=build /out/bin/ /usr/local/bin/
 USER 65532:65532
 # The server refuses this address until it is given TLS or HOOKLANE_PLAINTEXT.
 ENV HOOKLANE_LISTEN=0.0.0.0:7420
-EXPOSE 7420
+# The second is for HOOKLANE_PUBLIC_LISTEN=0.0.0.0:7443.
+EXPOSE 7420 7443
 ENTRYPOINT ["hooklane-server"]

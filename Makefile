@@ -3,7 +3,7 @@
 
 WITH_POSTGRES = bin=$$(scripts/postgres-bin) && HOOKLANE_POSTGRES_BIN=$$bin
 
-.PHONY: build run demo test lint faults bench bench-scale clients test-clients api-reference screenshot
+.PHONY: build run demo test lint faults bench bench-scale clients test-clients test-portal test-recipes api-reference screenshot portal-picture
 
 build:
 	cargo build --locked
@@ -42,8 +42,18 @@ clients:
 test-clients: build
 	clients/test
 
+test-portal: build
+	tests/portal/run $(ARGS)
+
+test-recipes: build
+	tests/recipes/run
+
 api-reference:
 	scripts/api-reference
 
 screenshot: build
 	scripts/with-server cargo run --locked --example screenshot
+
+portal-picture: build
+	tests/portal/prepare
+	node tests/portal/picture.js $(ARGS)

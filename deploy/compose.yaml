@@ -27,10 +27,14 @@ services:
       HOOKLANE_DATABASE_URL: postgres://hooklane:${POSTGRES_PASSWORD:?}@postgres/hooklane
       HOOKLANE_ENCRYPTION_KEY: ${HOOKLANE_ENCRYPTION_KEY:?make one with openssl rand -base64 32}
       HOOKLANE_ADMIN_TOKEN: ${HOOKLANE_ADMIN_TOKEN:?make one with openssl rand -base64 32}
-      # Add TLS before publishing the port beyond loopback.
+      # The portal, and the API for owners' tokens. Only this port is for customers.
+      HOOKLANE_PUBLIC_LISTEN: 0.0.0.0:7443
+      HOOKLANE_PUBLIC_URL: ${HOOKLANE_PUBLIC_URL:-http://127.0.0.1:7443}
+      # Add TLS before publishing a port beyond loopback.
       HOOKLANE_PLAINTEXT: "true"
     ports:
       - 127.0.0.1:7420:7420
+      - 127.0.0.1:7443:7443
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]

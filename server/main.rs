@@ -11,6 +11,7 @@ mod listener;
 mod local;
 mod metrics;
 mod model;
+mod ports;
 mod schedule;
 mod script;
 mod serve;

@@ -1,8 +1,9 @@
 //! Starts the parts of a server, and stops them in order.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{io::Write, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::OptionFuture;
 use hooklane::local::LocalServer;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
@@ -14,14 +15,14 @@ use tokio_util::sync::CancellationToken;
 use tonic_health::server::HealthReporter;
 
 use crate::{
-    api::{self, Api, Authenticator, Feed},
+    api::{self, Api, Authenticator, Feed, Port, Shell},
     attempt::{Network, Sender},
     config::Cli,
     dispatch::Dispatcher,
     health,
-    listener::Listener,
     local::{self, DataDir, Postgres},
     metrics::Metrics,
+    ports::Ports,
     schedule::slots,
     store::{DatabaseUrl, Store, schema::Schema},
     upkeep,
@@ -32,20 +33,14 @@ const ABORTED: &str = "stopped at once; the requests that were in flight will be
 /// What can be set up, and so can fail, before any database is started.
 struct Parts {
     cli: Cli,
-    listener: Listener,
-    metrics_listener: Option<Listener>,
+    ports: Ports,
+    shell: Arc<Shell>,
     sender: Arc<Sender>,
     descriptors: usize,
     stop: CancellationToken,
 }
 
 pub async fn serve(cli: Cli) -> Result<()> {
-    ensure!(
-        cli.listen.ip().is_loopback() || cli.tls_cert.is_some() || cli.plaintext,
-        "--listen {} is not loopback, so tokens would cross the network; give --tls-cert and --tls-key, \
-         or --plaintext if something else encrypts",
-        cli.listen
-    );
     let ([stop, abort], descriptors, sending) =
         (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
     let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
@@ -56,11 +51,11 @@ pub async fn serve(cli: Cli) -> Result<()> {
         proxy,
         descriptors / 8,
     )?));
-    let tls = cli.tls_cert.as_deref().zip(cli.tls_key.as_deref());
-    let listener = Listener::bind(cli.listen, tls, descriptors / 4)?;
-    let metrics_listener =
-        cli.metrics_listen.map(|address| Listener::bind(address, None, 16)).transpose()?;
-    let parts = Parts { cli, listener, metrics_listener, sender, descriptors, stop };
+    let (ports, shell) = (Ports::bind(&cli, descriptors / 4)?, Arc::new(Shell::new(&cli.portal)?));
+    if cli.database.supervised {
+        stop_when_stdin_closes(stop.clone());
+    }
+    let parts = Parts { cli, ports, shell, sender, descriptors, stop };
 
     let database = &parts.cli.database;
     if let Some(url) = database.url()? {
@@ -85,7 +80,7 @@ pub async fn serve(cli: Cli) -> Result<()> {
 }
 
 async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) -> Result<()> {
-    let Parts { cli, listener, metrics_listener, sender, descriptors, stop } = parts;
+    let Parts { cli, ports, shell, sender, descriptors, stop } = parts;
     let folder = private.map(|(folder, _)| folder);
     let (keys, token) = (cli.database.keyring(folder)?, cli.admin_token(folder)?);
     let prepared = stop.run_until_cancelled(async {
@@ -143,6 +138,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
         owner_concurrency: cli.max_owner_concurrency,
         owner_backfill: cli.owner_backfill,
         default_format: cli.default_format,
+        public_url: ports.public_url.clone(),
         metrics: metrics.clone(),
         store: store.clone(),
         stop: stop.clone(),
@@ -150,34 +146,58 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
         poll_now,
         ready: ready.clone(),
     });
-    let service = api::service(&api, reporter, cli.cors_origin.clone())?;
+    let service =
+        |port, shell| api::service(&api, port, shell, reporter.clone(), cli.cors_origin.clone());
+    let api_service = service(Port::Api, ports.public.is_none().then(|| shell.clone()))?;
+    let public_service = service(Port::Public, Some(shell))?;
 
-    let address = listener.url();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), threads = cli.threads(), "started");
+    let mut greeting = greeting(&cli, &ports, folder);
     if let Some((folder, database_url)) = private {
-        let address = reachable(&address, cli.listen);
-        folder.announce(&LocalServer { address, token, database_url: database_url.into() })?;
+        let local = LocalServer {
+            address: ports.api.local_url(),
+            token,
+            database_url: database_url.into(),
+        };
+        folder.announce(&local)?;
+        if cli.database.supervised {
+            greeting = serde_json::to_string(&local)?;
+        }
     }
-    if let Some(listener) = metrics_listener {
-        println!("Metrics are at {}/metrics", listener.url());
+    // Whoever started the server may be gone already.
+    let _ = writeln!(std::io::stdout(), "{greeting}");
+    if let Some(listener) = ports.metrics {
         tokio::spawn(listener.serve(metrics.service(store), stop.clone()));
     }
-    println!("Hooklane is listening on {address}\n{}", next_step(&cli, folder, &address));
+    let public = OptionFuture::from(ports.public.map(|it| it.serve(public_service, stop.clone())));
 
     // The dispatcher ends only when told to. Should it die, the server must not seem to go on.
     let dispatching = async {
         let _stop_with_it = stop.clone().drop_guard();
         dispatcher.await
     };
-    Ok(tokio::join!(listener.serve(service, stop.clone()), dispatching).1?)
+    Ok(tokio::join!(dispatching, ports.api.serve(api_service, stop.clone()), public).0?)
+}
+
+fn greeting(cli: &Cli, ports: &Ports, folder: Option<&DataDir>) -> String {
+    let metrics = ports.metrics.as_ref().map(|it| format!("Metrics are at {}/metrics", it.url()));
+    let public = ports.public.as_ref().map(|it| {
+        format!(
+            "The public port is at {}, and portal links begin with {}",
+            it.url(),
+            ports.public_url
+        )
+    });
+    let last = [
+        format!("Hooklane is listening on {}", ports.api.url()),
+        next_step(cli, folder, &ports.api.local_url()),
+    ];
+    metrics.into_iter().chain(public).chain(last).collect::<Vec<_>>().join("\n")
 }
 
 fn next_step(cli: &Cli, folder: Option<&DataDir>, address: &str) -> String {
     let prefix = match folder.map(DataDir::path) {
-        None => format!(
-            "HOOKLANE_SERVER={} HOOKLANE_TOKEN=<the admin token> ",
-            reachable(address, cli.listen)
-        ),
+        None => format!("HOOKLANE_SERVER={address} HOOKLANE_TOKEN=<the admin token> "),
         Some(path) if path == hooklane::local::default_data_dir() => String::new(),
         Some(path) => {
             format!("HOOKLANE_DATA_DIR={} ", local::shell_quoted(&path.to_string_lossy()))
@@ -194,12 +214,12 @@ fn next_step(cli: &Cli, folder: Option<&DataDir>, address: &str) -> String {
     )
 }
 
-/// The URL by which this machine reaches a server that listens on every interface.
-fn reachable(url: &str, listen: SocketAddr) -> String {
-    match listen.ip().is_unspecified() {
-        true => url.replace("0.0.0.0", "localhost").replace("[::]", "localhost"),
-        false => url.into(),
-    }
+/// So that a test that is killed leaves no server behind.
+fn stop_when_stdin_closes(stop: CancellationToken) {
+    std::thread::spawn(move || {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        stop.cancel();
+    });
 }
 
 /// The first token is cancelled by a signal, and the second by a Ctrl-C after that.

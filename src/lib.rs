@@ -41,6 +41,9 @@ mod client;
 pub mod contract;
 #[cfg(any(feature = "server", feature = "tui"))]
 #[doc(hidden)]
+pub mod health;
+#[cfg(any(feature = "server", feature = "tui"))]
+#[doc(hidden)]
 pub mod local;
 #[cfg(any(feature = "server", feature = "tui"))]
 #[doc(hidden)]

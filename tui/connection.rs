@@ -1,6 +1,6 @@
 //! Finds the server and its token.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -10,6 +10,8 @@ use hooklane::{
 };
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7420";
+/// A batch from a file may be as large as a request can be, and cross a slow line.
+const EMIT_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
 pub struct ConnectionArgs {
@@ -67,7 +69,7 @@ impl ConnectionArgs {
         };
         let read = |path| std::fs::read(path).context("cannot read --server-ca");
         let options = ConnectOptions { ca_pem: self.server_ca.as_ref().map(read).transpose()? };
-        Ok(Client::connect_lazy(&address, &token, &options)?)
+        Ok(Client::connect_lazy(&address, &token, &options)?.with_emit_timeout(EMIT_TIMEOUT))
     }
 
     fn local(&self) -> Option<LocalServer> {

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use hooklane::v1::{self, DeliveryState, DisabledReason};
+use hooklane::{
+    health::Health,
+    v1::{self, DeliveryState, DisabledReason},
+};
 
 use crate::{
     settings,
@@ -32,22 +35,22 @@ pub fn address(endpoint: &v1::Endpoint) -> &str {
 }
 
 pub fn state(status: &v1::EndpointStatus) -> (Mood, String) {
-    match status.disabled_reason() {
-        DisabledReason::Requested => (Mood::Neutral, "disabled by request".into()),
-        DisabledReason::RetriesExhausted => (Mood::Bad, "disabled: retries exhausted".into()),
-        DisabledReason::ConsecutiveFailures => (Mood::Bad, "disabled: too many failures".into()),
-        DisabledReason::Gone => (Mood::Bad, "disabled: gone (410)".into()),
-        _ if status.stalled => (Mood::Bad, format!("stalled: {}", status.last_error)),
-        _ if status.consecutive_failures > 0 => {
-            (Mood::Bad, format!("failing: {}", status.last_error))
+    match Health::of(status) {
+        Health::Disabled(DisabledReason::RetriesExhausted) => {
+            (Mood::Bad, "disabled: retries exhausted".into())
         }
-        _ if status.failing && status.next_attempt_time.is_some() => {
-            (Mood::Bad, format!("a key fails: {}", status.last_error))
+        Health::Disabled(DisabledReason::ConsecutiveFailures) => {
+            (Mood::Bad, "disabled: too many failures".into())
         }
-        _ if status.behind => (Mood::Bad, format!("behind: {}", status.behind_cause)),
-        _ if status.failing => (Mood::Neutral, "recovering".into()),
-        _ if status.pending_count > 0 => (Mood::Good, "sending".into()),
-        _ => (Mood::Good, "ok".into()),
+        Health::Disabled(DisabledReason::Gone) => (Mood::Bad, "disabled: gone (410)".into()),
+        Health::Disabled(_) => (Mood::Neutral, "disabled by request".into()),
+        Health::Stalled => (Mood::Bad, format!("stalled: {}", status.last_error)),
+        Health::Failing => (Mood::Bad, format!("failing: {}", status.last_error)),
+        Health::KeyFails => (Mood::Bad, format!("a key fails: {}", status.last_error)),
+        Health::Behind => (Mood::Bad, format!("behind: {}", status.behind_cause)),
+        Health::Recovering => (Mood::Neutral, "recovering".into()),
+        Health::Sending => (Mood::Good, "sending".into()),
+        Health::Ok => (Mood::Good, "ok".into()),
     }
 }
 

@@ -11,6 +11,16 @@ pub struct Timed {
     pub median: f64,
 }
 
+impl Timed {
+    /// The one with the highest median, and the slowest first call of any.
+    pub fn slowest(times: Vec<(String, Self)>) -> (String, Self) {
+        let first = times.iter().map(|(_, it)| it.first).fold(0.0, f64::max);
+        let (name, slowest) =
+            times.into_iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median)).unwrap();
+        (name, Self { first, ..slowest })
+    }
+}
+
 pub async fn timed(call: impl AsyncFn()) -> Timed {
     let mut runs = Vec::new();
     for _ in 0..3 {
@@ -77,8 +87,6 @@ pub async fn slowest_listing(stage: &Stage, oldest: &str) -> (String, Timed) {
             time!(deliveries.list_attempts, ListAttemptsRequest, filter: Some(filter.clone()),);
         }
     }
-    let first = times.iter().map(|(_, it)| it.first).fold(0.0, f64::max);
-    let (name, slowest) =
-        times.into_iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median)).unwrap();
-    (name.split([':', ',']).next().unwrap().trim().into(), Timed { first, ..slowest })
+    let (name, slowest) = Timed::slowest(times);
+    (name.split([':', ',']).next().unwrap().trim().into(), slowest)
 }

@@ -9,6 +9,7 @@ mod listings;
 mod load;
 mod machine;
 mod neighbours;
+mod portal;
 mod pressure;
 mod report;
 mod scale;

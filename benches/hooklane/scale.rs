@@ -17,6 +17,7 @@ use crate::{
     listings::{slowest_listing, timed},
     load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create},
     machine::{descriptors, peak_megabytes, resident_megabytes},
+    portal::slowest_screen,
     report::{Report, median},
     support::*,
 };
@@ -114,15 +115,19 @@ impl Scale<'_> {
             &["finished: on disk for each delivered 1 KiB event", &format!("{bytes} bytes"), "-"],
             true,
         );
-        let (name, slowest) = slowest_listing(&stage, &oldest).await;
-        self.under(
-            &format!("finished: the slowest listing or search ({name})"),
-            slowest.median,
-            50.0,
-            "ms",
-        );
-        let first = format!("{:.0} ms", slowest.first);
-        self.report.row(&["finished: the slowest first call of those", &first, "-"], true);
+        for (kind, (name, slowest), limit) in [
+            ("listing or search", slowest_listing(&stage, &oldest).await, 50.0),
+            ("screen of the portal", slowest_screen(&stage).await, 200.0),
+        ] {
+            self.under(
+                &format!("finished: the slowest {kind} ({name})"),
+                slowest.median,
+                limit,
+                "ms",
+            );
+            let first = format!("{:.0} ms", slowest.first);
+            self.report.row(&["finished: the slowest first call of those", &first, "-"], true);
+        }
         // Autovacuum's pass over the new rows would slow the plain turns too, and so hide a cost.
         stage.server.database.execute("VACUUM ANALYZE").await;
         let (rate, speed) = in_turns(&stage, &Postgres::start(&[])).await;

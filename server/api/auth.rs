@@ -32,6 +32,14 @@ const CACHED_TOKENS: usize = 10_000;
 
 type Hash = [u8; 32];
 
+/// Where a request has come in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Port {
+    Api,
+    /// It faces the internet, and takes only tokens that are kept to one owner.
+    Public,
+}
+
 #[derive(Clone)]
 pub struct Caller {
     role: Role,
@@ -61,7 +69,8 @@ pub struct Authenticator {
     store: Arc<Store>,
     cache: Mutex<HashMap<Hash, (Instant, Arc<TokenRow>)>>,
     /// Bounds the look-ups of tokens not seen before, so that made-up ones cannot starve those in use.
-    first_uses: Semaphore,
+    /// Each port has its own.
+    first_uses: [Semaphore; 2],
 }
 
 impl Authenticator {
@@ -70,11 +79,25 @@ impl Authenticator {
             admin: token::hash(admin_token),
             store,
             cache: Mutex::default(),
-            first_uses: Semaphore::new(256),
+            first_uses: [256, 256].map(Semaphore::new),
         }
     }
 
-    pub async fn identify(&self, headers: &HeaderMap) -> Result<Caller> {
+    /// The public port gives one answer to every token that it refuses, so nobody can try out an admin's there.
+    pub async fn identify(&self, headers: &HeaderMap, port: Port) -> Result<Caller> {
+        let found = self.bearer(headers, port).await;
+        let is_refused = found
+            .as_ref()
+            .map_or_else(|error| error.code() == Code::Unauthenticated, |it| it.owner().is_none());
+        match port == Port::Public && is_refused {
+            true => Err(unauthenticated(
+                "the token is missing, wrong, expired, revoked or no owner's; this port takes only owners' tokens",
+            )),
+            false => found,
+        }
+    }
+
+    async fn bearer(&self, headers: &HeaderMap, port: Port) -> Result<Caller> {
         let value = headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let token = value
             .and_then(|value| value.split_once(' '))
@@ -83,7 +106,8 @@ impl Authenticator {
             return Err(unauthenticated("no token; send `authorization: Bearer TOKEN`"));
         };
         let token = token.trim();
-        let mut caller = self.look_up(token::hash(token), token.starts_with(TOKEN_PREFIX)).await?;
+        let mut caller =
+            self.look_up(token::hash(token), token.starts_with(TOKEN_PREFIX), port).await?;
         if caller.role == Role::Admin && headers.contains_key(hooklane::READ_ONLY_HEADER) {
             caller.role = Role::Read;
         }
@@ -92,7 +116,7 @@ impl Authenticator {
 
     /// Fails once the caller's token has been revoked or has expired.
     pub async fn confirm(&self, caller: &Caller) -> Result<()> {
-        self.look_up(caller.hash, true).await.map(drop)
+        self.look_up(caller.hash, true, Port::Api).await.map(drop)
     }
 
     /// Makes this server notice a revocation at once.
@@ -100,7 +124,7 @@ impl Authenticator {
         self.cache().clear();
     }
 
-    async fn look_up(&self, hash: Hash, may_be_stored: bool) -> Result<Caller> {
+    async fn look_up(&self, hash: Hash, may_be_stored: bool, port: Port) -> Result<Caller> {
         let unknown = || unauthenticated("the token is wrong, or has been revoked");
         if bool::from(hash.ct_eq(&self.admin)) {
             return Ok(Caller { role: Role::Admin, hash, token: None, until_sent: None });
@@ -112,7 +136,10 @@ impl Authenticator {
         let row = match cached {
             Some((read_at, row)) if read_at.elapsed() < TRUST => row,
             known => {
-                let first_use = known.is_none().then(|| self.first_uses.try_acquire()).transpose();
+                let first_use = known
+                    .is_none()
+                    .then(|| self.first_uses[port as usize].try_acquire())
+                    .transpose();
                 let _turn = first_use.map_err(|_| {
                     Error::exhausted("too many new tokens are being checked; try again shortly")
                 })?;
@@ -146,6 +173,9 @@ impl Authenticator {
 impl Caller {
     pub fn require(&self, access: Access) -> Result<()> {
         match (&self.role, access) {
+            (_, Access::Manage | Access::Pull) if self.is_read_only() => {
+                Err(Error::denied("this token is read-only"))
+            }
             (Role::Admin, _)
             | (Role::Emit, Access::Emit)
             | (Role::Read, Access::Read | Access::ReadAll)
@@ -159,11 +189,18 @@ impl Caller {
 
     /// The audit log's entry for what the caller does.
     pub fn does(&self, action: &'static str) -> Entry {
-        let (token_id, actor) = match &self.token {
-            Some(token) => (token.id.clone(), token.actor.clone()),
-            None => ("admin".into(), String::new()),
-        };
+        let token_id = self.token.as_ref().map_or("admin", |it| &it.id).into();
+        let actor = self.actor().into();
         Entry { call: hooklane::new_id("call"), token_id, actor, action, ..Entry::default() }
+    }
+
+    /// The person that the token was made for, if any.
+    pub fn actor(&self) -> &str {
+        self.token.as_ref().map_or("", |it| &it.actor)
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.token.as_ref().is_some_and(|it| it.read_only)
     }
 
     /// The one owner that the caller is kept to.
@@ -185,7 +222,7 @@ impl Caller {
 
     /// URL paths and response bodies can hold secrets.
     pub fn sees_secrets(&self) -> bool {
-        self.role != Role::Read
+        self.role != Role::Read && !self.is_read_only()
     }
 
     /// The owner that a request is about: the one it names, or the token's. Empty means all.

@@ -20,7 +20,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     code: Code,
     message: String,
-    /// The field at fault, for INVALID_ARGUMENT.
+    /// The field at fault, if one is.
     field: Option<String>,
 }
 
@@ -67,8 +67,18 @@ impl Error {
     /// Gives the field at fault the name that the caller knows it by.
     pub fn rename_field(self, rename: impl Fn(&str) -> String) -> Self {
         let Some(field) = &self.field else { return self };
-        let problem = self.message.strip_prefix(&format!("{field}: ")).unwrap_or(&self.message);
-        Invalid::new(&rename(field), problem).into()
+        match self.message.strip_prefix(&format!("{field}: ")) {
+            Some(problem) => Invalid::new(&rename(field), problem).into(),
+            None => Self { field: Some(rename(field)), ..self },
+        }
+    }
+
+    pub fn at(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
+    }
+
+    pub fn code(&self) -> Code {
+        self.code
     }
 
     fn http(&self) -> (StatusCode, &'static str) {

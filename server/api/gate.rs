@@ -19,7 +19,7 @@ use tonic::{Code, Status};
 
 use super::{
     Api,
-    auth::{Access, Caller, TRUST},
+    auth::{Access, Caller, Port, TRUST},
     connect, deadline,
     error::{Error, Result},
     limiter::{Entered, Use},
@@ -49,6 +49,7 @@ pub const GRPC_PREFIX: usize = 5;
 /// are apart so that a flood of one kind locks no other out.
 pub struct Gate {
     api: Arc<Api>,
+    port: Port,
     emits: Semaphore,
     pulls: Semaphore,
     owners: Semaphore,
@@ -88,9 +89,9 @@ pub async fn connect(State(gate): State<Arc<Gate>>, request: Request, next: Next
 }
 
 impl Gate {
-    pub fn new(api: Arc<Api>) -> Self {
+    pub fn new(api: Arc<Api>, port: Port) -> Self {
         let [emits, pulls, owners, operators] = [64, 96, 16, 16].map(|it| Semaphore::new(it << 20));
-        Self { api, emits, pulls, owners, operators }
+        Self { api, port, emits, pulls, owners, operators }
     }
 
     async fn pass(&self, request: Request, next: Next, is_grpc: bool) -> Result<Response> {
@@ -130,7 +131,7 @@ impl Gate {
     }
 
     async fn admit(&self, parts: &mut Parts) -> Result<Admitted<'_>> {
-        let caller = self.api.auth.identify(&parts.headers).await?;
+        let caller = self.api.auth.identify(&parts.headers, self.port).await?;
         if let Some(stranger) = parts.extensions.remove::<Stranger>()
             && let Ok(pass) = self.api.limiter.enter(&caller, Use::Connection)
         {

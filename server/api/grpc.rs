@@ -118,6 +118,7 @@ service!(endpoints::EndpointService {
 
 service!(event_types::EventTypeService {
     declare_event_type(DeclareEventTypeRequest) -> DeclareEventTypeResponse;
+    get_event_type(GetEventTypeRequest) -> GetEventTypeResponse;
     list_event_types(ListEventTypesRequest) -> ListEventTypesResponse;
     delete_event_type(DeleteEventTypeRequest) -> DeleteEventTypeResponse;
 });
@@ -126,6 +127,8 @@ service!(tokens::TokenService {
     create_token(CreateTokenRequest) -> CreateTokenResponse;
     list_tokens(ListTokensRequest) -> ListTokensResponse;
     revoke_token(RevokeTokenRequest) -> RevokeTokenResponse;
+    create_portal_link(CreatePortalLinkRequest) -> CreatePortalLinkResponse;
+    reset_pull_token(ResetPullTokenRequest) -> ResetPullTokenResponse;
 });
 
 service!(deliveries::DeliveryService {

@@ -1,7 +1,7 @@
-//! gRPC and HTTP over one set of operations.
+//! gRPC, HTTP and the portal over one set of operations.
 //!
-//! A request passes `gate` (token and size), then `grpc`, `connect` or `http`, which only translate, and ends
-//! in `ops`, where every rule of the API lives once.
+//! A request passes `gate` (token and size), then `grpc`, `connect`, `http` or `portal`, which only translate,
+//! and ends in `ops`, where every rule of the API lives once.
 
 mod auth;
 mod connect;
@@ -15,12 +15,13 @@ mod limiter;
 mod ops;
 mod page;
 mod parse;
+mod portal;
 mod present;
 mod pullers;
 
 use std::{sync::Arc, time::Duration};
 
-use ::http::{HeaderName, HeaderValue, Method, header};
+use ::http::{HeaderName, HeaderValue, Method, Uri, header};
 use axum::{Router, extract::Request, middleware::from_fn_with_state, response::IntoResponse};
 use futures_util::future::Either;
 use tokio::sync::{Notify, Semaphore, watch};
@@ -30,7 +31,12 @@ use tower::{ServiceBuilder, ServiceExt};
 use tower_http::{cors::CorsLayer, normalize_path::NormalizePath};
 
 pub use self::{
-    auth::Authenticator, feed::Feed, grpc::SERVICES, limiter::Limiter, pullers::Pullers,
+    auth::{Authenticator, Port},
+    feed::Feed,
+    grpc::SERVICES,
+    limiter::Limiter,
+    portal::Shell,
+    pullers::Pullers,
 };
 use crate::{attempt::Sender, listener::Service, metrics::Metrics, store::Store, turns::Turns};
 
@@ -53,19 +59,23 @@ pub struct Api {
     pub owner_backfill: bool,
     pub retention: Duration,
     pub default_format: hooklane::v1::PayloadFormat,
+    /// Where customers reach this server, with no slash at its end.
+    pub public_url: String,
     /// Tells the dispatcher of a change now, and not at its next poll.
     pub poll_now: Arc<Notify>,
     pub ready: watch::Receiver<bool>,
     pub stop: CancellationToken,
 }
 
-/// All that the API's port serves.
+/// All that a port serves. It has the portal if it is given its shell.
 pub fn service(
     api: &Arc<Api>,
+    port: Port,
+    shell: Option<Arc<Shell>>,
     health: HealthReporter,
     origins: Vec<HeaderValue>,
 ) -> anyhow::Result<Service> {
-    let gate = Arc::new(gate::Gate::new(api.clone()));
+    let gate = Arc::new(gate::Gate::new(api.clone(), port));
     let methods = grpc::routes(api, health)?;
     let connect = Router::new().fallback(connect::serve).with_state(methods.clone());
     let connect = connect.layer(from_fn_with_state(gate.clone(), gate::connect));
@@ -75,23 +85,38 @@ pub fn service(
         .map_response(IntoResponse::into_response)
         .layer(tonic_web::GrpcWebLayer::new())
         .service(grpc);
+    let portal = shell.map(|shell| portal::routes(api.clone(), gate.clone(), shell));
+    let prefix = api.public_url.parse::<Uri>()?.path().trim_end_matches('/').to_owned();
     let http = NormalizePath::trim_trailing_slash(http::routes(api.clone(), gate));
 
-    let by_protocol = tower::service_fn(move |request: Request| {
+    let by_protocol = tower::service_fn(move |mut request: Request| {
+        if let Some(uri) = without_prefix(request.uri(), &prefix) {
+            *request.uri_mut() = uri;
+        }
         let content_type = request.headers().get(header::CONTENT_TYPE);
         let is_grpc = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
-        match is_grpc {
-            true => Either::Left(grpc.clone().oneshot(request)),
-            false if request.uri().path().starts_with(connect::PREFIX) => {
-                Either::Right(Either::Left(connect.clone().oneshot(request)))
-            }
-            false => Either::Right(Either::Right(http.clone().oneshot(request))),
+        let router = match request.uri().path() {
+            _ if is_grpc => return Either::Left(grpc.clone().oneshot(request)),
+            path if path.starts_with(connect::PREFIX) => Some(&connect),
+            path => portal.as_ref().filter(|_| path.split('/').nth(1) == Some(&portal::ROOT[1..])),
+        };
+        match router {
+            Some(router) => Either::Right(Either::Left(router.clone().oneshot(request))),
+            None => Either::Right(Either::Right(http.clone().oneshot(request))),
         }
     });
     Ok(match origins.is_empty() {
         true => Service::new(by_protocol),
         false => Service::new(ServiceBuilder::new().layer(cors(origins)).service(by_protocol)),
     })
+}
+
+/// A proxy may pass on the path of `--public-url`, or take it off.
+fn without_prefix(uri: &Uri, prefix: &str) -> Option<Uri> {
+    let rest =
+        uri.path_and_query().filter(|_| !prefix.is_empty())?.as_str().strip_prefix(prefix)?;
+    let roots = [portal::ROOT, connect::PREFIX, "/v1/", "/healthz", "/readyz"];
+    roots.iter().any(|root| rest.starts_with(root)).then(|| rest.parse().ok())?
 }
 
 fn cors(origins: Vec<HeaderValue>) -> CorsLayer {

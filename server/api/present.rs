@@ -9,7 +9,7 @@ use super::auth::{Access, Caller};
 use crate::{
     attempt::{NOT_PUBLIC, UNRESOLVED},
     model::{
-        audit::{Change, HIDDEN},
+        audit::{Change, HIDDEN, PORTAL_LINK},
         behind, credentials,
         event::Event,
         ids,
@@ -82,6 +82,7 @@ pub fn endpoint(caller: &Caller, mut row: EndpointRow) -> v1::Endpoint {
             stalled: row.stalled,
             behind: row.behind,
             behind_cause: String::new(),
+            last_day: Vec::new(),
             overlap_end_time: row.overlap_end.filter(|end| *end > Utc::now()).map(time),
             certificate_expire_time: settings.tls.as_ref().and_then(credentials::expiry).map(time),
         }),
@@ -157,6 +158,7 @@ pub fn token(row: TokenRow) -> v1::TokenInfo {
         endpoint_id: row.endpoint_id,
         description: row.description,
         actor: row.actor,
+        read_only: row.read_only,
         create_time: Some(time(row.created_at)),
         expire_time: row.expires_at.map(time),
     }
@@ -174,8 +176,10 @@ pub fn hour(hour: Hour) -> v1::HourStats {
 
 pub fn audit_entry(caller: &Caller, mut row: AuditRow) -> v1::AuditEntry {
     // Only admins may list tokens.
-    if row.action.starts_with("token.") && caller.require(Access::Admin).is_err() {
-        row.changes.clear();
+    if (row.action.contains("token.") || row.action == PORTAL_LINK)
+        && caller.require(Access::Admin).is_err()
+    {
+        row.changes.retain(|it| it.field == "actor" && row.action == PORTAL_LINK);
     }
     let change = |Change { field, before, after }| {
         let shown = |value: serde_json::Value| match (&*field, value.as_str()) {

@@ -181,6 +181,8 @@ impl Cluster {
             "--listen_addresses=",
             "--port=5432",
             "--fsync=on",
+            // The role has the schema's name, so by default an application's tables would land among ours.
+            "--search_path=public,hooklane",
             &sockets,
         ]);
         // In a group of its own, Ctrl-C leaves it running until the last outcomes are recorded.

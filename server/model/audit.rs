@@ -6,6 +6,8 @@ use serde_json::Value;
 
 /// Stands where a secret would.
 pub const HIDDEN: &str = "[hidden]";
+/// The action of making a link to the portal.
+pub const PORTAL_LINK: &str = "portal_link.created";
 
 /// The names of the fields are those of the table's columns.
 #[derive(Clone, Default, Serialize)]

@@ -3,6 +3,8 @@
 use chrono::{DateTime, Utc};
 use hooklane::v1;
 
+use super::span;
+
 /// What an endpoint that is behind has done lately. Its last twenty attempts count.
 #[derive(Debug, Default, sqlx::FromRow)]
 pub struct Lately {
@@ -26,7 +28,7 @@ pub fn cause(endpoint: &v1::Endpoint, lately: &Lately, waited: f64, now: DateTim
             None => "nothing has been pulled; start its consumer".into(),
             Some(ago) => format!(
                 "its last page was pulled {} ago, and {arrive}; see that its consumer runs and confirms, or pull larger pages",
-                span(ago)
+                span::words(ago)
             ),
         };
     } else if !status.last_error.is_empty() && (status.failing || status.consecutive_failures > 0) {
@@ -41,7 +43,7 @@ pub fn cause(endpoint: &v1::Endpoint, lately: &Lately, waited: f64, now: DateTim
     let batch_size = endpoint.batch.and(lately.batch_size).unwrap_or(1);
     let events = requests * f64::from(batch_size);
     let batches = if endpoint.batch.is_some() { "larger batches" } else { "batches" };
-    let (takes, sent) = (span(seconds), per_time(events));
+    let (takes, sent) = (span::words(seconds), per_time(events));
 
     let (why, help) = match (lately.failed, endpoint.concurrency) {
         (Some(status), _) => (
@@ -74,15 +76,6 @@ fn per_time(per_second: f64) -> String {
         1.0.. => format!("{per_second:.0} a second"),
         0.02.. => format!("{:.0} a minute", per_second * 60.0),
         _ => format!("{:.0} an hour", (per_second * 3600.0).ceil()),
-    }
-}
-
-fn span(seconds: f64) -> String {
-    match seconds {
-        ..1.0 => format!("{:.0} ms", (seconds * 1e3).max(1.0)),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.0} h", seconds / 3600.0),
     }
 }
 

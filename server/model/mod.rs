@@ -19,6 +19,7 @@ pub mod search;
 pub mod secrets;
 pub mod settings;
 pub mod shards;
+pub mod span;
 pub mod token;
 pub mod url;
 

@@ -77,7 +77,7 @@ impl Patterns {
     }
 }
 
-pub fn matcher(patterns: &[String]) -> impl Fn(&str) -> bool {
+pub fn matcher(patterns: &[String]) -> impl Fn(&str) -> bool + use<> {
     let patterns = Patterns::new(patterns);
     move |event_type| patterns.matches(event_type)
 }

@@ -12,9 +12,9 @@ static NOTE: Statement = Statement::new("SELECT routines.audited(true, $1)");
 static LIST: Statement = Statement::new(
     "SELECT seq, at, count, bytes, token_id, actor, action, owner, endpoint_id, target, changes FROM (
        SELECT *, sum(bytes) OVER (ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS earlier FROM (
-         (SELECT * FROM hooklane.audit WHERE $1 || $2 = '' AND seq < $3 ORDER BY seq DESC LIMIT $4)
+         (SELECT * FROM hooklane.audit WHERE $1 || $2 = '' AND seq < $3 AND action <> $6 ORDER BY seq DESC LIMIT $4)
          UNION ALL
-         (SELECT * FROM hooklane.audit WHERE $1 <> '' AND $2 = '' AND (owner, seq) < ($1, $3) AND owner >= $1
+         (SELECT * FROM hooklane.audit WHERE $1 <> '' AND $2 = '' AND (owner, seq) < ($1, $3) AND owner >= $1 AND action <> $6
           ORDER BY owner DESC, seq DESC LIMIT $4)
          UNION ALL
          (SELECT * FROM hooklane.audit WHERE $2 <> '' AND (endpoint_id, seq) < ($2, $3) AND endpoint_id >= $2 AND $1 IN ('', owner)
@@ -49,11 +49,12 @@ impl Store {
         self.api.run(NOTE.query().bind(Json(entry))).await
     }
 
-    /// Newest first. An empty owner or endpoint matches all.
+    /// Newest first. An empty owner or endpoint matches all. `omitted` is an action that has no endpoint.
     pub async fn audit_entries(
         &self,
         owner: &str,
         endpoint_id: &str,
+        omitted: &str,
         before: i64,
         limit: usize,
         bytes: usize,
@@ -65,7 +66,8 @@ impl Store {
                     .bind(endpoint_id)
                     .bind(before)
                     .bind(limit as i64)
-                    .bind(bytes as i64),
+                    .bind(bytes as i64)
+                    .bind(omitted),
             )
             .await
     }

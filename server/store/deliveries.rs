@@ -8,7 +8,7 @@
 use chrono::{DateTime, Utc};
 use sqlx::types::Json;
 
-use super::{EventRow, Page, Result, Store, statement::Statement};
+use super::{EventFilter, EventRow, Page, Result, Store, statement::Statement};
 use crate::model::audit::Entry;
 
 static BY_EVENT: Statement = Statement::new(
@@ -58,6 +58,15 @@ static BY_LEDGER: Statement = Statement::new(
              WHERE seq > $5 AND seq < $6 LIMIT 10000
          ) n
      ) judged WHERE matches OR is_last LIMIT $7",
+);
+/// The deliveries of some events, by event. It goes on below the delivery `$5` of the event `$4`.
+static OF_EVENTS: Statement = Statement::new(
+    "SELECT d.endpoint, d.seq FROM unnest($1::bigint[]) w(seq), LATERAL (
+         SELECT seq, fanout FROM hooklane.events WHERE seq = w.seq LIMIT 1
+     ) v, routines.deliveries_of(v.seq, v.fanout) d
+     WHERE d.state = ANY ($3) AND (v.seq, d.seq) < ($4, $5)
+       AND (SELECT $2 = '' OR id = $2 FROM hooklane.endpoints WHERE num = d.endpoint)
+     ORDER BY v.seq DESC, d.seq DESC LIMIT $6",
 );
 /// Those of a deleted endpoint drop out.
 static DESCRIBE: Statement = Statement::new(
@@ -117,6 +126,8 @@ pub struct DeliveryFilter<'a> {
     pub owner: &'a str,
     pub endpoint_id: &'a str,
     pub event_id: &'a str,
+    /// A search for their events.
+    pub query: &'a str,
     pub state: Option<State>,
     pub oldest_first: bool,
     /// The first and the last number that may be listed.
@@ -126,7 +137,19 @@ pub struct DeliveryFilter<'a> {
 impl<'a> DeliveryFilter<'a> {
     pub fn of_owner(owner: &'a str) -> Self {
         let numbers = (1, i64::MAX - 1);
-        Self { owner, endpoint_id: "", event_id: "", state: None, oldest_first: false, numbers }
+        Self {
+            owner,
+            endpoint_id: "",
+            event_id: "",
+            query: "",
+            state: None,
+            oldest_first: false,
+            numbers,
+        }
+    }
+
+    fn states(&self) -> &[State] {
+        self.state.as_ref().map_or(&State::ALL[..], std::slice::from_ref)
     }
 }
 
@@ -144,6 +167,25 @@ impl Store {
         from: Option<i64>,
         limit: usize,
     ) -> Result<Page<DeliveryRow>> {
+        let Page { rows: found, stopped_at } = match filter.query {
+            "" => self.find_deliveries(filter, from, limit).await?,
+            _ => self.search_deliveries(filter, from, limit).await?,
+        };
+        let (endpoints, seqs): (Vec<i64>, Vec<i64>) = found.into_iter().unzip();
+        let mut rows: Vec<DeliveryRow> =
+            self.api.all(DESCRIBE.query().bind(endpoints).bind(seqs)).await?;
+        // Between the two statements a delivery can finish, or be removed.
+        rows.retain(|row| filter.state.is_none_or(|state| row.state == state));
+        Ok(Page { rows, stopped_at })
+    }
+
+    /// Their endpoints and numbers.
+    async fn find_deliveries(
+        &self,
+        filter: &DeliveryFilter<'_>,
+        from: Option<i64>,
+        limit: usize,
+    ) -> Result<Page<(i64, i64)>> {
         let statement = match (filter.event_id, filter.endpoint_id, filter.owner, filter.state) {
             ("", "", "", None | Some(State::Delivered)) => &BY_LEDGER,
             ("", "", "", Some(State::Failed | State::Skipped | State::Filtered)) => &ABANDONED,
@@ -155,7 +197,7 @@ impl Store {
             .bind(filter.owner)
             .bind(filter.endpoint_id)
             .bind(filter.event_id)
-            .bind(filter.state.as_ref().map_or(&State::ALL[..], std::slice::from_ref))
+            .bind(filter.states())
             .bind(from.filter(|_| filter.oldest_first).unwrap_or(0).max(filter.numbers.0 - 1))
             .bind(
                 from.filter(|_| !filter.oldest_first)
@@ -165,14 +207,40 @@ impl Store {
             .bind(limit as i64)
             .bind(filter.oldest_first);
         let found: Vec<(Option<i64>, i64, bool)> = self.api.all(query).await?;
-        let (endpoints, seqs): (Vec<i64>, Vec<i64>) =
-            found.iter().filter_map(|(endpoint, seq, _)| Some(((*endpoint)?, *seq))).unzip();
-        let mut rows: Vec<DeliveryRow> =
-            self.api.all(DESCRIBE.query().bind(endpoints).bind(seqs)).await?;
-        // Between the two statements a delivery can finish, or be removed.
-        rows.retain(|row| filter.state.is_none_or(|state| row.state == state));
         let has_more = |(.., is_last): &&(_, _, bool)| *is_last || found.len() == limit;
-        Ok(Page { rows, stopped_at: found.last().filter(has_more).map(|(_, seq, _)| *seq) })
+        Ok(Page {
+            rows: found
+                .iter()
+                .filter_map(|(endpoint, seq, _)| Some(((*endpoint)?, *seq)))
+                .collect(),
+            stopped_at: found.last().filter(has_more).map(|(_, seq, _)| *seq),
+        })
+    }
+
+    /// The same, by a search. It stops at a delivery, or at an event that it has finished. One counter
+    /// numbers both, so the number tells which.
+    async fn search_deliveries(
+        &self,
+        filter: &DeliveryFilter<'_>,
+        from: Option<i64>,
+        limit: usize,
+    ) -> Result<Page<(i64, i64)>> {
+        let (event, below) = match from {
+            Some(seq) => self.delivery(seq).await?.map_or((seq, 0), |it| (it.event.event_seq, seq)),
+            None => (filter.numbers.1, i64::MAX),
+        };
+        let search = EventFilter {
+            query: filter.query,
+            id: filter.event_id,
+            ..EventFilter::of_owner(filter.owner)
+        };
+        let events = self.find_events(&search, event.saturating_add(1), limit).await?;
+        let query =
+            OF_EVENTS.query().bind(&events.rows).bind(filter.endpoint_id).bind(filter.states());
+        let rows: Vec<(i64, i64)> =
+            self.api.all(query.bind(event).bind(below).bind(limit as i64)).await?;
+        let last_event = events.rows.get(limit - 1).copied().or(events.stopped_at);
+        Ok(Page { stopped_at: rows.get(limit - 1).map(|(_, seq)| *seq).or(last_event), rows })
     }
 
     /// Ends a waiting delivery's backoff. False if it waits behind another.

@@ -22,8 +22,10 @@ static BACKLOG_OF: Statement = Statement::new(
      WHERE owner = $1 AND $2 IN (0, num)",
 );
 static HOURS: Statement = Statement::new(
-    "SELECT to_timestamp(hour) AS start, delivered, failed, (total_us / (delivered + failed))::bigint AS mean_us, longest_us
-     FROM hooklane.hours WHERE owner = $1 AND endpoint = $2 ORDER BY hour DESC LIMIT 20000",
+    "SELECT h.endpoint, to_timestamp(hour) AS start, delivered, failed, (total_us / (delivered + failed))::bigint AS mean_us, longest_us
+     FROM unnest($1::text[], $2::bigint[]) w(owner, endpoint), LATERAL (
+         SELECT * FROM hooklane.hours WHERE owner = w.owner AND endpoint = w.endpoint AND hour > $3 ORDER BY hour DESC LIMIT 20000
+     ) h ORDER BY hour",
 );
 /// The 60 seconds before `$1`.
 static TRAFFIC: Statement = Statement::new(
@@ -64,6 +66,7 @@ pub struct Traffic {
 
 #[derive(sqlx::FromRow)]
 pub struct Hour {
+    pub endpoint: i64,
     pub start: DateTime<Utc>,
     pub delivered: i64,
     pub failed: i64,
@@ -91,9 +94,11 @@ impl Store {
         self.api.one(BACKLOG_OF.query().bind(owner).bind(endpoint)).await
     }
 
-    /// Newest first. With no owner, they are everyone's.
-    pub async fn hours(&self, owner: &str, endpoint: i64) -> Result<Vec<Hour>> {
-        self.api.all(HOURS.query().bind(owner).bind(endpoint)).await
+    /// The hours that began after a time, oldest first, of some owners' endpoints. The endpoint 0 stands for all
+    /// of its owner's, and with no owner for everyone's.
+    pub async fn hours(&self, of: &[(&str, i64)], after: DateTime<Utc>) -> Result<Vec<Hour>> {
+        let (owners, endpoints): (Vec<&str>, Vec<i64>) = of.iter().copied().unzip();
+        self.api.all(HOURS.query().bind(owners).bind(endpoints).bind(after.timestamp())).await
     }
 
     /// The last 60 whole seconds.

@@ -6,15 +6,18 @@ use sqlx::types::Json;
 use super::{Result, Store, statement::Statement};
 use crate::model::audit::Entry;
 
+/// With `$12`, it takes the place of the endpoint's other tokens.
 static INSERT: Statement = Statement::new(
-    "INSERT INTO hooklane.tokens (id, hash, role, owner, description, created_at, expires_at, endpoint_id, actor)
-     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING routines.audited(true, $10)",
+    "WITH replaced AS (DELETE FROM hooklane.tokens WHERE $12 AND owner = $4 AND endpoint_id = $8)
+     INSERT INTO hooklane.tokens (id, hash, role, owner, description, created_at, expires_at, endpoint_id, actor, read_only)
+     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING routines.audited(true, $11)",
 );
 static BY_HASH: Statement = Statement::new(
-    "SELECT id, role, owner, endpoint_id, description, actor, created_at, expires_at FROM hooklane.tokens WHERE hash = $1",
+    "SELECT id, role, owner, endpoint_id, description, actor, read_only, created_at, expires_at
+     FROM hooklane.tokens WHERE hash = $1",
 );
 static LIST: Statement = Statement::new(
-    "SELECT id, role, owner, endpoint_id, description, actor, created_at, expires_at FROM hooklane.tokens
+    "SELECT id, role, owner, endpoint_id, description, actor, read_only, created_at, expires_at FROM hooklane.tokens
      WHERE ($1 = '' OR owner = $1) AND id > $2 ORDER BY id LIMIT $3",
 );
 static DELETE: Statement =
@@ -31,12 +34,19 @@ pub struct TokenRow {
     pub endpoint_id: String,
     pub description: String,
     pub actor: String,
+    pub read_only: bool,
     pub created_at: DateTime<Utc>,
     pub expires_at: Option<DateTime<Utc>>,
 }
 
 impl Store {
-    pub async fn insert_token(&self, token: &TokenRow, hash: &[u8], entry: &Entry) -> Result<()> {
+    pub async fn insert_token(
+        &self,
+        token: &TokenRow,
+        hash: &[u8],
+        replaces: bool,
+        entry: &Entry,
+    ) -> Result<()> {
         let query = INSERT
             .query()
             .bind(&token.id)
@@ -48,7 +58,9 @@ impl Store {
             .bind(token.expires_at)
             .bind(&token.endpoint_id)
             .bind(&token.actor)
-            .bind(Json(entry));
+            .bind(token.read_only)
+            .bind(Json(entry))
+            .bind(replaces);
         self.api.run(query).await
     }
 

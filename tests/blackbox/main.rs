@@ -9,6 +9,7 @@ mod broadcast;
 mod bulk;
 mod catalogue;
 mod cli;
+mod client;
 mod client_certificates;
 mod cluster;
 mod connections;
@@ -37,6 +38,7 @@ mod outages;
 #[cfg(target_os = "linux")]
 mod own_faults;
 mod plans;
+mod portal;
 mod pressure;
 mod private_postgres;
 mod pull;

@@ -34,6 +34,9 @@ pub enum TokenCommand {
         /// How long it lasts, such as `1h` [default: until it is revoked]
         #[arg(long, value_name = "DURATION", value_parser = settings::duration)]
         ttl: Option<v1::Duration>,
+        /// For the role `owner`: change nothing, and see no secret
+        #[arg(long)]
+        read_only: bool,
     },
     /// List tokens, without their text
     List {
@@ -107,7 +110,7 @@ impl EventCommand {
 impl TokenCommand {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         match self {
-            Self::Create { role, owner, endpoint, description, actor, ttl } => {
+            Self::Create { role, owner, endpoint, description, actor, ttl, read_only } => {
                 let (owner, description) =
                     (owner.unwrap_or_default(), description.unwrap_or_default());
                 let request = v1::CreateTokenRequest {
@@ -115,6 +118,7 @@ impl TokenCommand {
                     owner,
                     description,
                     ttl,
+                    read_only,
                     actor: actor.unwrap_or_default(),
                     endpoint_id: endpoint.unwrap_or_default(),
                 };
@@ -127,8 +131,8 @@ impl TokenCommand {
             }
             Self::List { owner } => {
                 let cells = |it: &v1::TokenInfo| {
-                    let role =
-                        format!("{} {}", words::last_word(it.role().as_str_name()), it.endpoint_id);
+                    let detail = if it.read_only { "read-only" } else { &it.endpoint_id };
+                    let role = format!("{} {detail}", words::last_word(it.role().as_str_name()));
                     let (role, created) = (role.trim_end().into(), text::date(it.create_time));
                     vec![
                         it.id.clone(),

@@ -79,6 +79,8 @@ enum State {
 
 #[derive(Args)]
 pub struct ListArgs {
+    /// An event's id, or words of its subject, such as `order 4711`
+    search: Vec<String>,
     /// Only this customer's
     #[arg(long)]
     owner: Option<String>,
@@ -229,6 +231,7 @@ impl ListArgs {
             owner: self.owner.unwrap_or_default(),
             endpoint_id: known_endpoint(client, self.endpoint).await?,
             event_id: self.event.unwrap_or_default(),
+            query: self.search.join(" "),
             state: self.state.map_or(0, |state| state as i32),
             oldest_first: self.oldest_first,
             event_types: self.types.event_types,

@@ -22,6 +22,9 @@ pub struct DemoArgs {
     /// How many requests the receiver fails. From 6 on, the endpoint is disabled, then mended
     #[arg(long, default_value_t = 3, value_name = "N")]
     fail_first: u32,
+    /// Open a customer's portal instead, and keep traffic in it for an hour or until Ctrl-C
+    #[arg(long, conflicts_with = "fail_first")]
+    portal: bool,
 }
 
 /// What a careful receiver does: it checks signatures, and handles each id once.
@@ -49,14 +52,15 @@ impl DemoArgs {
         let owner = hooklane::new_id("demo");
         let retry_policy = Some(Preset::Quick.into());
         let endpoint = v1::Endpoint { owner: owner.clone(), retry_policy, ..Default::default() };
-        let shown = with_receiver(client, (Way::Push, 0), endpoint, None, async |receiver| {
-            self.show(client, receiver).await
-        })
-        .await;
+        let show = async |receiver| self.show(client, receiver).await;
+        let shown = match self.portal {
+            true => super::demo_portal::run(client, &owner).await.map(|()| true),
+            false => with_receiver(client, (Way::Push, 0), endpoint, None, show).await,
+        };
         let erased = client.endpoints().delete_owner(v1::DeleteOwnerRequest { owner }).await;
         let finished = shown?;
         erased.context("cannot remove the demo's events")?;
-        say("Removed the endpoint and its events.")?;
+        say("Removed the demo's endpoints and events.")?;
         ensure!(finished, "the demo was interrupted");
         Ok(())
     }

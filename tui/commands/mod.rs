@@ -6,11 +6,13 @@ mod audit;
 mod catalogue;
 mod delivery;
 mod demo;
+mod demo_portal;
 mod emit;
 mod endpoint;
 mod import;
 mod import_line;
 mod listen;
+mod portal;
 mod preview;
 mod pull;
 mod receiver;
@@ -64,6 +66,8 @@ pub enum Command {
     /// Issue and revoke tokens
     #[command(subcommand)]
     Token(admin::TokenCommand),
+    /// Print a link to a customer's portal
+    Portal(portal::PortalArgs),
     /// Erase a customer
     #[command(subcommand)]
     Owner(admin::OwnerCommand),
@@ -103,6 +107,7 @@ impl Command {
             Self::Event(command) => command.run(&client()?, out).await,
             Self::EventType(command) => command.run(&client()?, out).await,
             Self::Token(command) => command.run(&client()?, out).await,
+            Self::Portal(args) => args.run(&client()?, out).await,
             Self::Owner(command) => command.run(&client()?, out).await,
             Self::Listen(args) => args.run(&client()?, connection.is_loopback(), out).await,
             Self::Pull(args) => args.run(&client()?).await,

@@ -60,7 +60,7 @@ pub async fn consume(
         v1::PullEventsRequest { endpoint_id: id.into(), max_events, ..Default::default() };
     let mut is_connected = true;
     loop {
-        let page = match client.deliveries().pull_events(request.clone()).await {
+        let page = match client.pull(request.clone()).await {
             // A failure of the first call is more likely a wrong address than an outage.
             Err(status) if request.wait.is_some() && Client::is_transient(&status) => {
                 if std::mem::take(&mut is_connected) {
@@ -69,7 +69,7 @@ pub async fn consume(
                 tokio::time::sleep(RECONNECT_PAUSE).await;
                 continue;
             }
-            page => page?.into_inner(),
+            page => page?,
         };
         (is_connected, request.wait, request.ack) = (true, follow.then_some(WAIT), page.receipt);
         if page.events.is_empty() && !follow {
@@ -82,7 +82,7 @@ pub async fn consume(
             Next::Repeat(most) => (request.max_events, request.ack) = (most, String::new()),
             Next::ConfirmAndEnd => {
                 let last = v1::PullEventsRequest { max_events: 1, wait: None, ..request };
-                return Ok(client.deliveries().pull_events(last).await.map(drop)?);
+                return Ok(client.pull(last).await.map(drop)?);
             }
         }
     }

@@ -81,7 +81,12 @@ impl Query {
     }
 }
 
+/// A silent server must show as away, and not as an old screen.
 pub async fn fetch(client: &Client, query: Query) -> Result<Fetched, Status> {
+    client.within(std::time::Duration::from_secs(15), answer(client, query)).await
+}
+
+async fn answer(client: &Client, query: Query) -> Result<Fetched, Status> {
     Ok(match query {
         Query::Stats => Fetched::Stats(
             client.deliveries().get_stats(v1::GetStatsRequest::default()).await?.into_inner(),

@@ -23,9 +23,10 @@ impl Api {
         let before = page::parse_token(&request.page_token)?.unwrap_or(i64::MAX);
         let size = page::size(request.page_size)?;
 
+        let omitted = if request.omit_portal_links { crate::model::audit::PORTAL_LINK } else { "" };
         let mut rows = self
             .store
-            .audit_entries(&owner, endpoint_id, before, size + 1, page::PAGE_BYTES)
+            .audit_entries(&owner, endpoint_id, omitted, before, size + 1, page::PAGE_BYTES)
             .await?;
         let next = page::cut(&mut rows, size, |it| it.bytes as usize).map(|last| last.seq);
         let entries = rows.into_iter().map(|row| present::audit_entry(caller, row)).collect();

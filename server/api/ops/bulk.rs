@@ -63,7 +63,7 @@ impl Api {
         Ok(v1::ReplayDeliveriesResponse { count, other_scopes })
     }
 
-    pub(super) fn may_backfill(&self, caller: &Caller) -> bool {
+    pub fn may_backfill(&self, caller: &Caller) -> bool {
         self.owner_backfill || caller.owner().is_none()
     }
 

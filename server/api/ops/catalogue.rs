@@ -58,6 +58,19 @@ impl Api {
         Ok(entry.about(name).comparing(old.as_ref(), new))
     }
 
+    pub async fn get_event_type(
+        &self,
+        caller: &Caller,
+        request: v1::GetEventTypeRequest,
+    ) -> Result<v1::GetEventTypeResponse> {
+        caller.require(Access::Read)?;
+        invalid::event_type("name", &request.name)?;
+        let found = self.store.event_type(&request.name).await?;
+        Ok(v1::GetEventTypeResponse {
+            event_type: Some(found.ok_or_else(|| Error::not_found("event type", &request.name))?),
+        })
+    }
+
     pub async fn list_event_types(
         &self,
         caller: &Caller,

@@ -51,10 +51,14 @@ impl Api {
             owner: &caller.scope(&request.owner)?,
             endpoint_id: self.endpoint_filter(caller, &request.endpoint_id).await?,
             event_id: filter_text("event_id", &request.event_id)?,
+            query: filter_text("query", request.query.trim())?,
             state: State::ALL.into_iter().find(|it| *it as i32 == state as i32),
             oldest_first: request.oldest_first,
         };
         let size = page::size(request.page_size)?;
+        if filter.oldest_first && !filter.query.is_empty() {
+            return Err(invalid::Invalid::new("query", "cannot go with `oldest_first`").into());
+        }
 
         let read =
             |from, limit| async move { Ok(self.store.deliveries(filter, from, limit).await?) };

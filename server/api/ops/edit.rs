@@ -148,7 +148,8 @@ impl Api {
         if caller.owner().is_some() && changed.concurrency > most {
             return Err(Error::denied(format!(
                 "a token of the role `owner` may set `concurrency` to at most {most}"
-            )));
+            ))
+            .at("endpoint.concurrency"));
         }
         Ok(changed)
     }

@@ -1,5 +1,8 @@
 //! Reading, enabling, disabling and removing endpoints.
 
+use std::collections::HashMap;
+
+use chrono::{TimeDelta, Utc};
 use hooklane::v1;
 
 use super::{endpoint_id, visible};
@@ -12,7 +15,7 @@ use crate::{
         page, present,
     },
     model::{audit::Entry, invalid, settings, url::URL_BYTES},
-    store::EndpointFilter,
+    store::{EndpointFilter, EndpointRow},
 };
 
 /// A page token holds an endpoint's trouble above these bits, and its number in them.
@@ -46,16 +49,31 @@ impl Api {
         let after = page::parse_token(&request.page_token)?.unwrap_or(0);
         let after = ((after >> NUMBER_BITS) as i32, after % (1 << NUMBER_BITS));
 
-        let rows = self.store.endpoints(&filter, after, size + 1).await?.into_iter();
-        let mut rows: Vec<(i64, v1::Endpoint)> = rows
-            .map(|row| {
-                (i64::from(row.trouble) << NUMBER_BITS | row.num, present::endpoint(caller, row))
-            })
-            .collect();
+        let rows = self.store.endpoints(&filter, after, size + 1).await?;
+        let mut days =
+            if request.with_last_day { self.last_days(&rows).await? } else { HashMap::new() };
+        let shown = |row: EndpointRow| {
+            let (place, day) =
+                (i64::from(row.trouble) << NUMBER_BITS | row.num, days.remove(&row.num));
+            let mut endpoint = present::endpoint(caller, row);
+            endpoint.status.get_or_insert_default().last_day = day.unwrap_or_default();
+            (place, endpoint)
+        };
+        let mut rows: Vec<(i64, v1::Endpoint)> = rows.into_iter().map(shown).collect();
         let next = page::cut(&mut rows, size, |(_, it)| prost::Message::encoded_len(it))
             .map(|last| last.0);
         let endpoints = rows.into_iter().map(|(_, endpoint)| endpoint).collect();
         Ok(v1::ListEndpointsResponse { endpoints, next_page_token: page::token(next) })
+    }
+
+    /// By each endpoint's number.
+    async fn last_days(&self, rows: &[EndpointRow]) -> Result<HashMap<i64, Vec<v1::HourStats>>> {
+        let (mut days, of): (HashMap<i64, Vec<_>>, Vec<_>) =
+            (HashMap::new(), rows.iter().map(|it| (&*it.owner, it.num)).collect());
+        for hour in self.store.hours(&of, Utc::now() - TimeDelta::days(1)).await? {
+            days.entry(hour.endpoint).or_default().push(present::hour(hour));
+        }
+        Ok(days)
     }
 
     pub async fn delete_endpoint(

@@ -87,7 +87,7 @@ impl Api {
 
         let (body, note) = match &signed.body.bytes[..] {
             _ if present::hides_template(caller, &settings.template) => {
-                (&[][..], "a `read` token sees no template's result")
+                (&[][..], "a read-only token sees no template's result")
             }
             body if body.len() > PAGE_BYTES => (&[][..], "its body is over 3 MiB"),
             body => (body, ""),

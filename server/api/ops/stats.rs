@@ -27,7 +27,7 @@ impl Api {
             "" => (self.store.traffic().await?, self.store.backlog().await?),
             _ => (Default::default(), self.store.backlog_of(&owner, endpoint).await?),
         };
-        let hours = self.store.hours(&owner, endpoint).await?;
+        let hours = self.store.hours(&[(&owner, endpoint)], Default::default()).await?;
         let latency = |index| {
             traffic.latencies.as_ref().and_then(|all| all.get(index)).copied().map(present::micros)
         };
@@ -41,7 +41,7 @@ impl Api {
             oldest_pending_time: backlog.oldest_at.map(present::time),
             behind_count: backlog.behind,
             server_count: backlog.servers as i32,
-            hours: hours.into_iter().rev().map(present::hour).collect(),
+            hours: hours.into_iter().map(present::hour).collect(),
             retention: self.retention.try_into().ok(),
         })
     }

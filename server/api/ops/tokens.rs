@@ -12,9 +12,10 @@ use crate::{
         error::{Error, Result},
         page,
         parse::filter_text,
-        present,
+        portal, present,
     },
     model::{
+        audit::PORTAL_LINK,
         event::SYSTEM_OWNER,
         invalid::{self, Invalid},
         token,
@@ -23,6 +24,9 @@ use crate::{
 };
 
 const LONGEST_TTL: Duration = Duration::from_hours(100 * 8766);
+const LINK_TTL: v1::Duration = v1::Duration { seconds: 3_600, nanos: 0 };
+const LONGEST_LINK_TTL: Duration = Duration::from_hours(7 * 24);
+const PULL_RESET: &str = "pull_token.reset";
 
 impl Api {
     pub async fn create_token(
@@ -31,11 +35,61 @@ impl Api {
         request: v1::CreateTokenRequest,
     ) -> Result<v1::CreateTokenResponse> {
         caller.require(Access::Admin)?;
+        self.issue(caller, "token.created", request, LONGEST_TTL).await
+    }
+
+    pub async fn create_portal_link(
+        &self,
+        caller: &Caller,
+        request: v1::CreatePortalLinkRequest,
+    ) -> Result<v1::CreatePortalLinkResponse> {
+        caller.require(Access::Admin)?;
+        let v1::CreatePortalLinkRequest { owner, ttl, read_only, actor } = request;
+        let request = v1::CreateTokenRequest {
+            role: v1::Role::Owner.into(),
+            description: "portal link".into(),
+            ttl: ttl.or(Some(LINK_TTL)),
+            owner,
+            read_only,
+            actor,
+            ..Default::default()
+        };
+        let made = self.issue(caller, PORTAL_LINK, request, LONGEST_LINK_TTL).await?;
+        let url = format!("{}{}/#token={}", self.public_url, portal::ROOT, made.token);
+        Ok(v1::CreatePortalLinkResponse { url, info: made.info })
+    }
+
+    pub async fn reset_pull_token(
+        &self,
+        caller: &Caller,
+        request: v1::ResetPullTokenRequest,
+    ) -> Result<v1::ResetPullTokenResponse> {
+        self.may_manage(caller)?;
+        invalid::required("endpoint_id", &request.endpoint_id)?;
+        if !self.endpoint(caller, &request.endpoint_id).await?.settings.pull {
+            return Err(Error::precondition("this endpoint has a URL, and is not pulled from"));
+        }
+        let request = v1::CreateTokenRequest {
+            role: v1::Role::Pull.into(),
+            endpoint_id: request.endpoint_id,
+            ..Default::default()
+        };
+        let made = self.issue(caller, PULL_RESET, request, LONGEST_TTL).await?;
+        Ok(v1::ResetPullTokenResponse { token: made.token, info: made.info })
+    }
+
+    async fn issue(
+        &self,
+        caller: &Caller,
+        action: &'static str,
+        request: v1::CreateTokenRequest,
+        longest: Duration,
+    ) -> Result<v1::CreateTokenResponse> {
         let owner = self.token_owner(caller, &request).await?;
         invalid::description(&request.description)?;
         invalid::name("actor", &request.actor)?;
         let ttl = request.ttl.map(|ttl| invalid::length_of_time("ttl", ttl)).transpose()?;
-        ttl.map(|ttl| invalid::duration("ttl", ttl, Duration::from_millis(1)..=LONGEST_TTL))
+        ttl.map(|ttl| invalid::duration("ttl", ttl, Duration::from_millis(1)..=longest))
             .transpose()?;
 
         let text = token::generate().map_err(Error::internal)?;
@@ -47,14 +101,15 @@ impl Api {
             endpoint_id: request.endpoint_id,
             description: request.description,
             actor: request.actor,
+            read_only: request.read_only,
             created_at: now,
             expires_at: ttl.map(|ttl| now + ttl),
         };
         let info = present::token(row.clone());
-        let entry = caller.does("token.created").on(&row.owner, &row.endpoint_id).about(&row.id);
+        let entry = caller.does(action).on(&row.owner, &row.endpoint_id).about(&row.id);
         let given = v1::TokenInfo { id: String::new(), create_time: None, ..info.clone() };
         let entry = entry.comparing(None, Some(&given));
-        self.store.insert_token(&row, &token::hash(&text), &entry).await?;
+        self.store.insert_token(&row, &token::hash(&text), action == PULL_RESET, &entry).await?;
         Ok(v1::CreateTokenResponse { token: text, info: Some(info) })
     }
 
@@ -67,6 +122,9 @@ impl Api {
         let v1::CreateTokenRequest { owner, endpoint_id, .. } = request;
         let (field, problem) = match (request.role(), owner.as_str()) {
             (v1::Role::Unspecified, _) => ("role", "is required: ADMIN, EMIT, READ, OWNER or PULL"),
+            (role, _) if request.read_only && role != v1::Role::Owner => {
+                ("read_only", "is only for the role OWNER")
+            }
             (v1::Role::Pull, "") => {
                 invalid::required("endpoint_id", endpoint_id)?;
                 return Ok(self.find_endpoint(caller, endpoint_id).await?.1);

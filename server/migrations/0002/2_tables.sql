@@ -292,7 +292,7 @@ ALTER TABLE hooklane.other_attempts
 
 -- Set for the role 5, which may only pull from that endpoint.
 ALTER TABLE hooklane.tokens ADD endpoint_id text COLLATE "C" NOT NULL DEFAULT '';
-ALTER TABLE hooklane.tokens ADD actor text NOT NULL DEFAULT '';
+ALTER TABLE hooklane.tokens ADD actor text NOT NULL DEFAULT '', ADD read_only boolean NOT NULL DEFAULT false;
 
 ALTER TABLE hooklane.event_types
     ADD schema_json text NOT NULL DEFAULT '',

@@ -26,6 +26,7 @@ CREATE INDEX batches_by_endpoint ON hooklane.batches ((endpoint + 0));
 ALTER TABLE hooklane.abandoned ADD PRIMARY KEY (state, endpoint, seq);
 CREATE INDEX abandoned_in_queue_order ON hooklane.abandoned ((state || ''), (seq + 0));
 
+CREATE INDEX tokens_by_end ON hooklane.tokens (expires_at);
 CREATE INDEX ON hooklane.audit (owner, seq);
 CREATE INDEX ON hooklane.audit (endpoint_id, seq);
 CREATE INDEX audit_by_time ON hooklane.audit (at);

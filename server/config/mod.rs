@@ -1,5 +1,7 @@
 //! The command line and the environment.
 
+mod portal;
+
 use std::{
     fs,
     net::{IpAddr, SocketAddr},
@@ -14,6 +16,7 @@ use http::HeaderValue;
 use ipnet::IpNet;
 use secrecy::{ExposeSecret, SecretString};
 
+pub use self::portal::{Portal, Theme};
 use crate::{
     local::DataDir,
     model::{
@@ -94,6 +97,8 @@ pub struct Cli {
     pub database: Database,
     #[command(flatten, next_help_heading = "Sending")]
     pub sending: Sending,
+    #[command(flatten, next_help_heading = "Portal")]
+    pub portal: Portal,
 }
 
 #[derive(Clone, Copy, Subcommand)]
@@ -176,6 +181,10 @@ pub struct Database {
     /// Use a temporary data folder, which is removed on exit
     #[arg(long, env = "HOOKLANE_EPHEMERAL", value_parser = BoolishValueParser::new())]
     pub ephemeral: bool,
+    /// For a program that starts this one: once ready, print the address, the token and the database URL as
+    /// one line of JSON, and stop when stdin closes
+    #[arg(long, conflicts_with_all = ["database_url", "database_url_file"])]
+    pub supervised: bool,
     /// The folder with `initdb` and `postgres`, for the private Postgres
     #[arg(long, env = "HOOKLANE_POSTGRES_BIN", value_name = "FOLDER")]
     pub postgres_bin: Option<PathBuf>,

@@ -2,14 +2,9 @@
 //!
 //! tonic's own server offers only `h2` over TLS, and its graceful shutdown has no deadline.
 
-use std::{
-    collections::VecDeque,
-    convert::Infallible,
-    net::SocketAddr,
-    path::Path,
-    sync::{Arc, OnceLock, Weak},
-    time::Duration,
-};
+mod strangers;
+
+use std::{convert::Infallible, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::body::Body;
@@ -21,22 +16,21 @@ use hyper_util::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore},
-    task::AbortHandle,
-    time::{Instant, timeout, timeout_at},
+    sync::Semaphore,
+    time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
+pub use self::strangers::Stranger;
+use self::strangers::Strangers;
 use crate::tls;
 
 pub type Service = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
 
 /// For a client to say something, and for the calls under way to end at shutdown.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A connection has this long to show a token, before another may take its place.
-const GRACE: Duration = Duration::from_millis(250);
 const STREAMS_PER_CONNECTION: u32 = 2_000;
 
 pub struct Listener {
@@ -45,28 +39,7 @@ pub struct Listener {
     tls: Option<TlsAcceptor>,
     /// Further connections take a stranger's place, or wait in the kernel's queue.
     connections: Arc<Semaphore>,
-}
-
-/// A connection that has shown no valid token yet. It comes with each of its requests.
-#[derive(Clone, Default)]
-pub struct Stranger {
-    /// Kept for as long as the connection.
-    pass: Arc<Pass>,
-}
-
-type Pass = OnceLock<Box<dyn Send + Sync>>;
-
-/// In the order of their arrival.
-type Strangers = VecDeque<(Instant, Weak<Pass>, AbortHandle)>;
-
-impl Stranger {
-    pub fn welcome(&self, pass: impl Send + Sync + 'static) {
-        let _ = self.pass.set(Box::new(pass));
-    }
-
-    fn is_welcome(&self) -> bool {
-        self.pass.get().is_some()
-    }
+    strangers_per_client: Option<usize>,
 }
 
 impl Listener {
@@ -88,7 +61,20 @@ impl Listener {
             socket,
             tls,
             connections: Arc::new(Semaphore::new(connections)),
+            strangers_per_client: None,
         })
+    }
+
+    pub fn limit_each_client(self, strangers: usize) -> Self {
+        Self { strangers_per_client: Some(strangers), ..self }
+    }
+
+    /// The URL by which this machine reaches it, even if it listens on every interface.
+    pub fn local_url(&self) -> String {
+        match self.address.ip().is_unspecified() {
+            true => self.url().replace("0.0.0.0", "localhost").replace("[::]", "localhost"),
+            false => self.url(),
+        }
     }
 
     pub fn url(&self) -> String {
@@ -97,30 +83,27 @@ impl Listener {
 
     /// Returns after `stop`, once the calls under way have ended or run out of time.
     pub async fn serve(self, service: Service, stop: CancellationToken) {
-        let (tasks, mut strangers) = (TaskTracker::new(), Strangers::new());
+        let (tasks, mut strangers) =
+            (TaskTracker::new(), Strangers::new(self.strangers_per_client));
         stop.run_until_cancelled(async {
             loop {
-                let stream = match self.socket.accept().await {
-                    Ok((stream, _)) => stream,
+                let (stream, client) = match self.socket.accept().await {
+                    Ok((stream, from)) => (stream, strangers::client(from.ip())),
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         tokio::time::sleep(Duration::from_millis(200)).await;
                         continue;
                     }
                 };
-                let (place, stranger) = (self.place(&mut strangers).await, Stranger::default());
+                if !strangers.admit(client) {
+                    continue;
+                }
+                let (place, stranger) =
+                    (strangers.place(&self.connections).await, Stranger::default());
                 let guest = (stranger.clone(), service.clone());
                 let served = connection(stream, self.tls.clone(), guest, stop.clone());
                 let task = tasks.spawn(async move { (served.await, drop(place)) });
-                if strangers.len() == strangers.capacity() {
-                    strangers.retain(is_still_there);
-                    strangers.reserve(strangers.len());
-                }
-                strangers.push_back((
-                    Instant::now(),
-                    Arc::downgrade(&stranger.pass),
-                    task.abort_handle(),
-                ));
+                strangers.add(client, &stranger, task.abort_handle());
             }
         })
         .await;
@@ -128,28 +111,6 @@ impl Listener {
         tasks.close();
         let _ = timeout(PATIENCE, tasks.wait()).await;
     }
-
-    /// When all are taken, the oldest stranger gives up its own. Silent connections thus lock nobody out.
-    async fn place(&self, strangers: &mut Strangers) -> Option<OwnedSemaphorePermit> {
-        let mut free = std::pin::pin!(self.connections.clone().acquire_owned());
-        while let Some(oldest @ (arrived, _, task)) = strangers.front() {
-            if is_still_there(oldest)
-                && let Ok(place) = timeout_at(*arrived + GRACE, &mut free).await
-            {
-                return place.ok();
-            } else if is_still_there(oldest) {
-                task.abort();
-                strangers.pop_front();
-                break;
-            }
-            strangers.pop_front();
-        }
-        free.await.ok()
-    }
-}
-
-fn is_still_there((_, pass, _): &(Instant, Weak<Pass>, AbortHandle)) -> bool {
-    pass.upgrade().is_some_and(|pass| pass.get().is_none())
 }
 
 /// A connection that fails is the client's affair, so there is no error.

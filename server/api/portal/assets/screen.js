@@ -1,0 +1,131 @@
+// Shows the screen of the present address, and keeps it up to date.
+
+import { prepare } from "./controls.js";
+import { morph } from "./morph.js";
+import { all, byId, hasEnded, noteConnection, parse, sentence } from "./page.js";
+import { address, call, push } from "./session.js";
+
+const LIVE_WAIT = 1_000;
+/** A screen that is not live only looks whether the server and the link are still there. */
+const IDLE_WAIT = 3_000;
+/** A screen that takes long to make is asked for less often. */
+const WAIT_FACTOR = 10;
+/** Rows stand still for so long after the pointer has moved over them. */
+const HOLD_TIME = 2_500;
+
+const screen = byId("screen");
+/** The address whose screen is on show. */
+let shown = "";
+/** Rises with each request. An answer to an earlier one is dropped. */
+let turn = 0;
+let timer = 0;
+let pointed = { at: -Infinity, element: /** @type {Element | null} */ (null) };
+let isPaused = false;
+
+/** Loads the present address anew. */
+export function show() {
+  shown = "";
+  return update();
+}
+
+/** Goes to an address. If the server refuses it, a caller with `refused` stays where it is. @param {string} to @param {(problem: import("./session.js").Problem) => void} [refused] */
+export async function go(to, refused) {
+  let html;
+  if (refused) {
+    try {
+      html = await call(to);
+    } catch (error) {
+      const problem = noteConnection(error);
+      if (problem) return refused(problem);
+    }
+  }
+  push(to);
+  shown = "";
+  return update({ html });
+}
+
+/** @param {{ html?: string, isAfterAction?: boolean }} options */
+export async function update({ html, isAfterAction = false } = {}) {
+  const [mine, began, wanted] = [++turn, performance.now(), address()];
+  const isNew = shown !== wanted;
+  const isLive = screen.firstElementChild?.hasAttribute("data-live") ?? false;
+  const isRefresh = !isNew && (isAfterAction || (isLive && !isPaused));
+  clearTimeout(timer);
+  try {
+    html ??= await call(isNew || isRefresh ? wanted : "session", { isRefresh });
+    if (mine !== turn) return;
+    noteConnection();
+    if (isNew) replace(parse(html), wanted);
+    else if (isRefresh) refresh(parse(html), isAfterAction);
+  } catch (error) {
+    if (mine !== turn) return;
+    const problem = noteConnection(error);
+    // Overload passes, and so may a fault in the server.
+    if (problem && problem.status !== 429 && (isNew || problem.status === 404)) {
+      const failure = parse(byId("failure").innerHTML);
+      all(".cause", failure).forEach((it) => (it.textContent = sentence(problem.message)));
+      replace(failure, wanted);
+    }
+  }
+  const isSoon = shown !== wanted || !byId("away").hidden || screen.firstElementChild?.hasAttribute("data-live");
+  const wait = Math.max(isSoon ? LIVE_WAIT : IDLE_WAIT, Math.min(WAIT_FACTOR * (performance.now() - began), 5_000));
+  if (!hasEnded()) timer = setTimeout(() => document.hidden || void update(), wait);
+}
+
+/** @param {HTMLElement} fresh @param {string} wanted */
+function replace(fresh, wanted) {
+  const { title, section, viewer } = fresh.dataset;
+  const isFirst = !screen.firstElementChild;
+  const focused = screen.firstElementChild?.getAttribute("data-title") === title ? document.activeElement?.id : "";
+  screen.replaceChildren(fresh);
+  [shown, isPaused] = [wanted, false];
+  prepare(fresh);
+  document.title = `${title ?? ""} · ${byId("name").textContent}`;
+  if (viewer) byId("viewer").textContent = viewer;
+  for (const link of all("nav a")) link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
+  // A frame that has just loaded must not take the focus from the page around it.
+  if (isFirst) return;
+  const same = focused && document.getElementById(focused);
+  if (same) return same.focus();
+  scrollTo(0, 0);
+  fresh.querySelector("h1")?.focus({ preventScroll: true });
+}
+
+/** @param {HTMLElement} fresh @param {boolean} isAfterAction */
+function refresh(fresh, isAfterAction) {
+  const hadFocus = screen.contains(document.activeElement);
+  const isHeld = !isAfterAction && all("[data-holds]").some(isInUse);
+  /** @param {Element} it */
+  const isKept = (it) => it.matches("[data-keep], [aria-busy]") || (isHeld && it.matches("[data-holds]"));
+  morph(screen.firstElementChild ?? screen, fresh, isKept);
+  if (hadFocus && !screen.contains(document.activeElement)) screen.querySelector("h1")?.focus({ preventScroll: true });
+  showPace(isHeld);
+}
+
+/** Nobody can open or read a row that moves. @param {HTMLElement} rows */
+function isInUse(rows) {
+  const selection = getSelection();
+  return (
+    (performance.now() - pointed.at < HOLD_TIME && rows.contains(pointed.element)) ||
+    rows.querySelector(":focus-visible") !== null ||
+    (selection !== null && !selection.isCollapsed && rows.contains(selection.anchorNode))
+  );
+}
+
+/** @param {boolean} isHeld */
+function showPace(isHeld) {
+  const [text, mood] = isPaused ? ["Paused", "neutral"] : isHeld ? ["Held while you look", "neutral"] : ["Live", "good"];
+  for (const pace of all("#pace")) Object.assign(pace, { textContent: text, className: `badge ${mood}` });
+  for (const pause of all("#pause")) pause.textContent = isPaused ? "Resume" : "Pause";
+}
+
+export function togglePause() {
+  isPaused = !isPaused;
+  showPace(false);
+  void update();
+}
+
+/** @param {PointerEvent} event */
+export function notePointer(event) {
+  pointed = { at: performance.now(), element: event.target instanceof Element ? event.target.closest("[data-holds]") : null };
+}
