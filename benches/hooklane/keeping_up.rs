@@ -9,23 +9,22 @@ use futures_util::future::join_all;
 
 use crate::{
     baseline::B,
-    load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create},
+    load::{MANY_OWNERS, RUN, Shape, Stage, create},
     machine::peak_megabytes,
     report::{Report, median, percentile},
     sink::Sink,
     speed::{STRICT, row},
     support::*,
+    traffic::KIB,
 };
 
 const BACKLOG: u64 = 200_000;
 const ONE: Shape = Shape { owners: 1, endpoints_each: 1, emitters: 4 };
 
-/// Endpoints with batches of up to 1,000, whose receiver takes 50 ms over TLS.
+/// Endpoints with batches of up to 1,000, whose receiver takes 50 ms.
 async fn slow_stage(postgres: &Postgres, shape: Shape) -> Stage {
-    let authority = Authority::generate();
-    let sink = Sink::with_tls(Duration::from_millis(50), &authority.issue("localhost", 2100));
     let settings = v1::Endpoint { batch: batch(1_000), ..Default::default() };
-    Stage::with(postgres, shape, &["--ca-file", authority.file.path()], sink, settings).await
+    Stage::with(postgres, shape, &[], Sink::start(Duration::from_millis(50)), settings).await
 }
 
 pub async fn slow(report: &mut Report, postgres: &Postgres) {
@@ -36,8 +35,8 @@ pub async fn slow(report: &mut Report, postgres: &Postgres) {
             runs.push((base, stage.deliver_for(RUN).await));
             stage.clear().await;
         }
-        let name = "slow: one endpoint in batches, 50 ms over TLS, 16 emitters";
-        row(report, name, runs, B, [1.0, 2.0]);
+        let name = "slow: one endpoint in batches, a 50 ms receiver, 16 emitters";
+        row(report, name, runs, B.name, [1.0, 2.0]);
     }
 }
 

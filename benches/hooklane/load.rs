@@ -2,26 +2,24 @@
 
 use std::{
     cell::Cell,
-    sync::LazyLock,
     time::{Duration, Instant},
 };
 
 use futures_util::{StreamExt, future::join_all, stream};
+use nix::sys::signal::Signal;
 use tokio::task::JoinSet;
 
 use crate::{
+    distance::farther,
     machine,
-    sink::{Sink, stamp},
+    sink::{AUTHORITY, Sink},
     support::*,
+    traffic::{Data, Emitter, KIB, Way, real},
 };
 
 pub const RUN: Duration = Duration::from_secs(6);
-pub const KIB: usize = 1024;
 /// Emitters share this many connections, as the processes of an application would.
 const CONNECTIONS: usize = 4;
-
-static NOISE: LazyLock<String> =
-    LazyLock::new(|| std::iter::repeat_with(fastrand::alphanumeric).take(4 << 20).collect());
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -42,20 +40,13 @@ pub struct Measured {
 
 pub struct Stage {
     pub server: Server,
+    second: Option<Server>,
     pub sink: Sink,
     pub endpoints: Vec<String>,
     shape: Shape,
     postgres_pid: u32,
     /// Every emitter of every run has a number of its own.
-    emitters: Cell<usize>,
-}
-
-/// An event whose data has this size, and does not compress.
-pub fn noise(owner: usize, emitter: usize, number: u64, size: usize) -> v1::Event {
-    let mut data_json = stamp(emitter, number);
-    let (length, start) = (size - data_json.len() - 3, fastrand::usize(..NOISE.len() - size));
-    data_json.extend(["\"", &NOISE[start..start + length], "\"]"]);
-    v1::Event { data_json, ..event_for(&format!("owner-{owner}")) }
+    emitted_by: Cell<usize>,
 }
 
 /// Creates endpoints side by side, and returns their ids.
@@ -78,6 +69,10 @@ pub async fn remove(database: &Database) {
     other.execute(&format!("DROP DATABASE {} WITH (FORCE)", database.name)).await;
 }
 
+fn own_flags() -> [&'static str; 3] {
+    ["--dev", "--ca-file", AUTHORITY.file.path()]
+}
+
 impl Stage {
     pub async fn new(postgres: &Postgres, shape: Shape, flags: &[&str]) -> Self {
         Self::with(postgres, shape, flags, Sink::start(Duration::ZERO), Default::default()).await
@@ -91,7 +86,7 @@ impl Stage {
         sink: Sink,
         settings: v1::Endpoint,
     ) -> Self {
-        let server = Server::on(&postgres.database().await, &[&["--dev"], flags].concat()).await;
+        let server = Server::on(&postgres.database().await, &[&own_flags(), flags].concat()).await;
         let endpoint = |index| v1::Endpoint {
             owner: format!("owner-{}", index % shape.owners),
             url: if settings.pull { String::new() } else { sink.url(index) },
@@ -106,7 +101,8 @@ impl Stage {
             endpoints,
             shape,
             postgres_pid: postgres.pid(),
-            emitters: Cell::new(0),
+            emitted_by: Cell::new(0),
+            second: None,
         }
     }
 
@@ -118,8 +114,21 @@ impl Stage {
         result
     }
 
+    /// Two servers take the place of the one. Each is a millisecond from Postgres, and has half of the shards.
+    pub async fn spread(mut self) -> Self {
+        self.server.process.end(Signal::SIGTERM).await;
+        let (database, flags) = (self.server.database.clone(), own_flags());
+        let far = farther(&database).url();
+        self.server = Server::through(&database, &far, &flags).await;
+        self.second = Some(Server::through(&database, &far, &flags).await);
+        let halves = "SELECT count(*) FROM hooklane.leases WHERE bit_count(shards::bit(64)) = 32";
+        until("the shards to be shared", async || database.count(halves).await == 2).await;
+        self
+    }
+
     pub async fn clear(mut self) {
-        self.server.process.end(nix::sys::signal::Signal::SIGKILL).await;
+        drop(self.second);
+        self.server.process.end(Signal::SIGKILL).await;
         remove(&self.server.database).await;
     }
 
@@ -130,8 +139,13 @@ impl Stage {
     }
 
     pub fn cpu_seconds(&self) -> [f64; 3] {
-        let own = [self.server.process.pid(), std::process::id()].map(machine::cpu_seconds);
-        [own[0], machine::family_cpu_seconds(self.postgres_pid), own[1]]
+        let servers = std::iter::once(&self.server).chain(&self.second);
+        let servers = servers.map(|it| machine::cpu_seconds(it.process.pid())).sum();
+        [
+            servers,
+            machine::family_cpu_seconds(self.postgres_pid),
+            machine::cpu_seconds(std::process::id()),
+        ]
     }
 
     /// Runs work that returns how much it did and when it was done.
@@ -144,10 +158,15 @@ impl Stage {
 
     /// Deliveries a second, from the first emit to the last arrival.
     pub async fn deliver_for(&self, length: Duration) -> Measured {
-        let (before, end) = (self.sink.count(), Instant::now() + length);
+        self.deliver(length, Way::Grpc, Data::Noise(KIB)).await
+    }
+
+    pub async fn deliver(&self, length: Duration, way: Way, data: Data) -> Measured {
+        let (emitters, before, end) =
+            (self.emitters(way).await, self.sink.count(), Instant::now() + length);
         self.measure(async {
-            let count = self.emit(1, KIB, move |_| Instant::now() < end).await
-                * self.shape.endpoints_each as u64;
+            let emitted = self.run(emitters, 1, data, move |_| Instant::now() < end).await;
+            let count = emitted * self.shape.endpoints_each as u64;
             (count, self.sink.reaches(before + count).await)
         })
         .await
@@ -160,35 +179,47 @@ impl Stage {
         size: usize,
         goes_on: impl Fn(u64) -> bool + Copy + Send + 'static,
     ) -> u64 {
-        let apis = [(); CONNECTIONS].map(|()| Api::new(&self.server.process.url, TOKEN));
-        let first = self.emitters.replace(self.emitters.get() + self.shape.emitters);
-        let emitter = |index: usize| {
-            let (api, owner, mut number) =
-                (apis[index % CONNECTIONS].clone(), index % self.shape.owners, 0);
-            async move {
-                while goes_on(number) {
-                    let event = |number| noise(owner, first + index, number, size);
-                    let emitted = match batch {
-                        1 => api.try_emit(event(number)).await.map(drop),
-                        _ => api.try_emit_all((number..number + batch).map(event)).await.map(drop),
-                    };
-                    match emitted {
-                        Err(status) if status.code() == Code::ResourceExhausted => {
-                            tokio::time::sleep(Duration::from_millis(50)).await
-                        }
-                        emitted => number += emitted.map(|()| batch).unwrap(),
-                    }
-                }
-                number
-            }
+        self.run(self.emitters(Way::Grpc).await, batch, Data::Noise(size), goes_on).await
+    }
+
+    async fn emitters(&self, way: Way) -> Vec<Emitter> {
+        let servers = std::iter::once(&self.server).chain(&self.second).cycle();
+        let apis: Vec<Api> =
+            servers.take(CONNECTIONS).map(|it| Api::new(&it.process.url, TOKEN)).collect();
+        let (client, url) = (http_client(), format!("{}/v1/events", self.server.process.url));
+        let emitter = async |index: usize| match way {
+            Way::Grpc => Emitter::Grpc(apis[index % CONNECTIONS].clone()),
+            Way::Http => Emitter::Http(client.clone(), url.parse().unwrap()),
+            Way::Sql => Emitter::Sql(self.server.database.connect().await),
         };
-        (0..self.shape.emitters)
-            .map(emitter)
-            .collect::<JoinSet<_>>()
-            .join_all()
-            .await
-            .into_iter()
-            .sum()
+        join_all((0..self.shape.emitters).map(emitter)).await
+    }
+
+    /// With more owners than emitters, each emitter goes round its share of them.
+    async fn run(
+        &self,
+        emitters: Vec<Emitter>,
+        batch: u64,
+        data: Data,
+        goes_on: impl Fn(u64) -> bool + Copy + Send + 'static,
+    ) -> u64 {
+        let (Shape { owners, emitters: count, .. }, first) = (self.shape, self.emitted_by.get());
+        let share = (owners / count).max(1) as u64;
+        self.emitted_by.set(first + count);
+        let run = |(index, mut emitter): (usize, Emitter)| async move {
+            let owner = |number: u64| (index + count * (number % share) as usize) % owners;
+            let (event, mut number) =
+                (|number| real(owner(number), first + index, number / share, data), 0);
+            while goes_on(number) {
+                match emitter.emit((number..number + batch).map(event).collect()).await {
+                    true => number += batch,
+                    false => tokio::time::sleep(Duration::from_millis(50)).await,
+                }
+            }
+            number
+        };
+        let running: JoinSet<u64> = emitters.into_iter().enumerate().map(run).collect();
+        running.join_all().await.into_iter().sum()
     }
 
     /// Emits 200 events a second for five seconds, whether or not earlier calls have returned.
@@ -196,11 +227,13 @@ impl Stage {
     pub async fn latencies(&self) -> Vec<f64> {
         const EVENTS: usize = 1_000;
         let (before, began) = (self.sink.count(), tokio::time::Instant::now());
-        let first = self.emitters.replace(self.emitters.get() + EVENTS);
+        let first = self.emitted_by.replace(self.emitted_by.get() + EVENTS);
         self.sink.seen.lock().unwrap().latencies = Some(Vec::new());
         join_all((0..EVENTS).map(async |index| {
             tokio::time::sleep_until(began + Duration::from_millis(5) * index as u32).await;
-            self.server.emit_one(noise(index % self.shape.owners, first + index, 0, KIB)).await
+            self.server
+                .emit_one(real(index % self.shape.owners, first + index, 0, Data::Noise(KIB)))
+                .await
         }))
         .await;
         self.sink.reaches(before + EVENTS as u64).await;

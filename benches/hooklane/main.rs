@@ -4,6 +4,7 @@
 
 mod baseline;
 mod console;
+mod distance;
 mod keeping_up;
 mod listings;
 mod load;
@@ -16,6 +17,8 @@ mod scale;
 mod shaping;
 mod sink;
 mod speed;
+mod traffic;
+mod variants;
 
 // Shared with the tests, which use more of them.
 #[allow(dead_code, unused_imports)]

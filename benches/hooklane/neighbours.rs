@@ -7,10 +7,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{io::AsyncWriteExt, net::TcpStream, runtime::Builder, time::sleep};
 
 use crate::{
-    load::{KIB, MANY_OWNERS, Stage, create, noise},
+    load::{MANY_OWNERS, Stage, create},
     report::percentile,
     scale::Scale,
     support::*,
+    traffic::{Data, Emitter, KIB, real},
 };
 
 /// The large owner is a program of its own, whose work must not delay the clock of the small ones.
@@ -144,12 +145,11 @@ impl Scale<'_> {
         let stage = self.stage(MANY_OWNERS).await;
         stage.server.add_disabled(endpoint(&stage.sink.url(0))).await;
         execute(&mut stage.server.database.begin(&emit_in_sql(500_000)).await, "COMMIT").await;
-        let (mut connection, count) = (stage.server.database.connect().await, 300);
+        let (mut connection, count) = (Emitter::Sql(stage.server.database.connect().await), 300);
         stage.sink.seen.lock().unwrap().latencies = Some(Vec::new());
         for index in 0..count {
-            let v1::Event { owner, data_json, .. } = noise(index % 100, index, 0, KIB);
-            let emit = format!("SELECT hooklane.emit('{owner}', 'a', '{data_json}')");
-            tokio::join!(execute(&mut connection, &emit), sleep(Duration::from_millis(10)));
+            let event = real(index % 100, index, 0, Data::Noise(KIB));
+            tokio::join!(connection.emit(vec![event]), sleep(Duration::from_millis(10)));
         }
         stage.sink.reaches(count as u64).await;
         let mut latencies = stage.sink.seen.lock().unwrap().latencies.take().unwrap();
@@ -162,9 +162,10 @@ impl Scale<'_> {
 
     pub async fn heavy(&mut self) {
         let emit = async |api: Api| {
-            let batch: Vec<_> = (0..100).map(|n| noise(usize::MAX, 0, n, 100 * KIB)).collect();
+            let batch =
+                || (0..100).map(|n| real(usize::MAX, 0, n, Data::Noise(100 * KIB))).collect();
             let emitter = async || loop {
-                api.emit_batch(batch.clone()).await.unwrap();
+                api.emit_batch(batch()).await.unwrap();
             };
             let _ =
                 tokio::time::timeout(Duration::from_secs(5), join_all([(); 4].map(|()| emitter())))

@@ -15,12 +15,13 @@ use nix::sys::{
 use tokio::time::sleep;
 
 use crate::{
-    load::{KIB, MANY_OWNERS, Shape, create, noise},
+    load::{MANY_OWNERS, Shape, create},
     machine::peak_megabytes,
     report::percentile,
     scale::Scale,
     sink::Sink,
     support::*,
+    traffic::{Data, Emitter, KIB, real},
 };
 
 impl Scale<'_> {
@@ -31,7 +32,7 @@ impl Scale<'_> {
         let event = |index: usize| v1::Event {
             owner: OWNER.into(),
             ordering_key: (index % 64).to_string(),
-            ..noise(0, index % 64, index as u64 / 64, KIB)
+            ..real(0, index % 64, index as u64 / 64, Data::Noise(KIB))
         };
         let sent = async {
             (
@@ -53,15 +54,12 @@ impl Scale<'_> {
 
     pub async fn sql(&mut self) {
         let stage = self.stage(MANY_OWNERS).await;
-        let (mut connection, mut slowest) = (stage.server.database.connect().await, Duration::ZERO);
+        let (mut connection, mut slowest) =
+            (Emitter::Sql(stage.server.database.connect().await), Duration::ZERO);
         for index in 0..20 {
             sleep(Duration::from_millis(1_100 + 7 * index as u64)).await;
-            let (event, began) = (noise(index, index, 0, KIB), Instant::now());
-            execute(
-                &mut connection,
-                &format!("SELECT hooklane.emit('{}', 'a', '{}')", event.owner, event.data_json),
-            )
-            .await;
+            let began = Instant::now();
+            connection.emit(vec![real(index, index, 0, Data::Noise(KIB))]).await;
             slowest = slowest.max(stage.sink.reaches(index as u64 + 1).await - began);
         }
         self.under(

@@ -15,11 +15,12 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     console,
     listings::{slowest_listing, timed},
-    load::{KIB, MANY_OWNERS, RUN, Shape, Stage, create},
+    load::{MANY_OWNERS, RUN, Shape, Stage, create},
     machine::{descriptors, peak_megabytes, resident_megabytes},
     portal::slowest_screen,
     report::{Report, median},
     support::*,
+    traffic::KIB,
 };
 
 const TABLE_BYTES: &str = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
@@ -110,10 +111,15 @@ impl Scale<'_> {
             .emit_one(v1::Event { subject: "orders/4711".into(), ..event("order.rare") })
             .await;
         stage.sink.reaches(stage.emit(100, KIB, |count| count < 20_000).await).await;
-        let bytes = stage.server.database.count(TABLE_BYTES).await / 2_000_000;
-        self.report.row(
-            &["finished: on disk for each delivered 1 KiB event", &format!("{bytes} bytes"), "-"],
-            true,
+        let unindexed = "SELECT count(*) FROM hooklane.events WHERE seq > (SELECT indexed_queue FROM hooklane.meta)";
+        until("the search index", async || stage.server.database.count(unindexed).await < 1_000)
+            .await;
+        let bytes = stage.server.database.count(TABLE_BYTES).await as f64 / 2e6 - KIB as f64;
+        self.under(
+            "finished: on disk for each delivered event, beyond its data",
+            bytes,
+            1_240.0,
+            "bytes",
         );
         for (kind, (name, slowest), limit) in [
             ("listing or search", slowest_listing(&stage, &oldest).await, 50.0),

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    load::{KIB, MANY_OWNERS, Shape, Stage, create},
+    load::{MANY_OWNERS, Shape, Stage, create},
     machine::{descriptors, peak_megabytes},
     report::{Report, percentile},
-    sink::Sink,
+    sink::{AUTHORITY, Sink},
     support::*,
+    traffic::KIB,
 };
 
 const BACKLOG: u64 = 200_000;
@@ -95,8 +96,7 @@ async fn backfill(postgres: &Postgres) -> f64 {
 
 /// The server's peak memory and its descriptors, once each endpoint has had two events.
 async fn identities(postgres: &Postgres) -> (f64, usize) {
-    let authority = Authority::generate();
-    let sink = Sink::with_tls(Duration::ZERO, &authority.issue("localhost", 2100));
+    let (authority, sink) = (&*AUTHORITY, Sink::start(Duration::ZERO));
     let Identity { certificate, key, .. } = authority.issue("sender", 2100);
     let [certificate_pem, key_pem, ca_pem] =
         [&certificate, &key, &authority.file].map(|it| it.text());

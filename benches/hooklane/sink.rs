@@ -3,19 +3,20 @@
 use std::{
     collections::HashMap,
     sync::{Arc, LazyLock, Mutex},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::support::{Identity, serve_raw};
+use crate::support::{Authority, serve_raw};
 
+pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::generate);
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// The start of an event's data: its emitter, its number among that emitter's, and when it was made.
 pub fn stamp(emitter: usize, number: u64) -> String {
-    format!("[{emitter},{number},{},", START.elapsed().as_micros())
+    format!("[{emitter},{number},{}", START.elapsed().as_micros())
 }
 
 #[derive(Default)]
@@ -24,6 +25,8 @@ pub struct Seen {
     pub last: Option<Instant>,
     /// In seconds, while it is Some.
     pub latencies: Option<Vec<f64>>,
+    /// Of the requests, by chance.
+    pub failing_share: f64,
     /// By endpoint and emitter.
     next_numbers: HashMap<(u64, u64), u64>,
     disorder: Option<String>,
@@ -36,17 +39,10 @@ pub struct Sink {
 }
 
 impl Sink {
-    /// It answers after `delay`.
+    /// It answers after `delay`, over TLS and at `localhost`.
     pub fn start(delay: Duration) -> Self {
-        let seen = Arc::new(Mutex::default());
-        let shared = seen.clone();
-        let (url, task) = serve_raw(move |stream| answer(stream, shared.clone(), delay));
-        Self { url, seen, _task: task }
-    }
-
-    /// The same over TLS, at `localhost`.
-    pub fn with_tls(delay: Duration, identity: &Identity) -> Self {
-        let (seen, acceptor) = (Arc::new(Mutex::default()), identity.acceptor(None));
+        let (seen, acceptor) =
+            (Arc::new(Mutex::default()), AUTHORITY.issue("localhost", 2100).acceptor(None));
         let shared = seen.clone();
         let (url, task) = serve_raw(move |stream| {
             let (accepted, seen) = (acceptor.accept(stream), shared.clone());
@@ -106,8 +102,10 @@ async fn answer(
             continue;
         }
         let endpoint = numbers(head, b"POST /").next().unwrap();
+        let fails = fastrand::f64() < seen.lock().unwrap().failing_share;
         match body.starts_with(b"[") {
-            // No event's data has a brace.
+            _ if fails => {}
+            // No data of an event in a batch has a brace.
             true => {
                 let members = str::from_utf8(body).unwrap().split('{').skip(1);
                 members.for_each(|it| seen.lock().unwrap().note(endpoint, it.as_bytes()));
@@ -118,9 +116,24 @@ async fn answer(
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await?;
+        stream.write_all(response(fails).as_bytes()).await?;
     }
     Ok(())
+}
+
+/// As from an application behind nginx. Its date and its id are new each time.
+fn response(fails: bool) -> String {
+    let (status, body) = if fails {
+        ("500 Internal Server Error", r#"{"error":"internal"}"#)
+    } else {
+        ("200 OK", r#"{"received":true}"#)
+    };
+    let (date, id, length) =
+        (httpdate::HttpDate::from(SystemTime::now()), fastrand::u128(..), body.len());
+    format!(
+        "HTTP/1.1 {status}\r\nServer: nginx\r\nDate: {date}\r\nContent-Type: application/json; charset=utf-8\r\n\
+         Content-Length: {length}\r\nConnection: keep-alive\r\nX-Request-Id: {id:032x}\r\n\r\n{body}"
+    )
 }
 
 impl Seen {

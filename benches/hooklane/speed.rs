@@ -5,14 +5,17 @@ use std::time::Instant;
 use crate::{
     baseline::{B, B1, Baseline},
     keeping_up,
-    load::{KIB, MANY_OWNERS, Measured, RUN, Shape, Stage},
+    load::{MANY_OWNERS, Measured, RUN, Shape, Stage},
     report::{Report, median, percentile},
     shaping,
     support::Postgres,
+    traffic::{Data, KIB, Way},
+    variants,
 };
 
 const FAN_OUT: Shape = Shape { owners: 10, endpoints_each: 10, emitters: 100 };
 pub const STRICT: Shape = Shape { owners: 1, endpoints_each: 1, emitters: 16 };
+const IN_SQL: Shape = Shape { owners: 96, endpoints_each: 1, emitters: 32 };
 const BATCHES: Shape = Shape { owners: 8, endpoints_each: 1, emitters: 8 };
 
 /// Three runs, each with the baseline's rate from just before it, since machines drift.
@@ -33,7 +36,7 @@ pub fn row(
     report: &mut Report,
     name: &str,
     runs: Vec<(f64, Measured)>,
-    Baseline { name: unit, .. }: Baseline,
+    unit: &str,
     [must, aim]: [f64; 2],
 ) {
     let (base, Measured { rate, cpu: [server, postgres, driver] }) =
@@ -62,19 +65,47 @@ pub async fn run(report: &mut Report) {
         "CPU µs each: server / Postgres / driver",
     ]);
 
-    // In the last two, emits outrun deliveries several times over, and the run lasts that much longer.
-    for (name, shape, length, baseline, targets) in [
-        ("owners: 100 with one endpoint each, 100 emitters", MANY_OWNERS, RUN, B, [2.0, 4.0]),
-        ("fanout: 10 owners with 10 endpoints each, 100 emitters", FAN_OUT, RUN / 3, B, [4.0, 6.0]),
-        ("strict: one endpoint, 16 emitters", STRICT, RUN / 3, B1, [1.5, 3.0]),
+    // In `fanout` and `strict`, emits outrun deliveries several times over, and the run lasts that much longer.
+    let (small, large) = (Data::Noise(KIB), Data::Ordinary(100 * KIB));
+    for (name, shape, (length, way, data), baseline, targets) in [
+        (
+            "owners: 100 with one endpoint each, 100 emitters",
+            MANY_OWNERS,
+            (RUN, Way::Grpc, small),
+            B,
+            [2.5, 4.0],
+        ),
+        ("http: the same, by POST /v1/events", MANY_OWNERS, (RUN, Way::Http, small), B, [2.5, 4.0]),
+        (
+            "fanout: 10 owners with 10 endpoints each, 100 emitters",
+            FAN_OUT,
+            (RUN / 3, Way::Grpc, small),
+            B,
+            [5.0, 8.0],
+        ),
+        (
+            "sql: hooklane.emit on 32 connections, one event a transaction",
+            IN_SQL,
+            (RUN, Way::Sql, small),
+            B,
+            [1.5, 2.5],
+        ),
+        (
+            "large: as owners, with 100 KiB of ordinary JSON",
+            MANY_OWNERS,
+            (RUN, Way::Grpc, large),
+            B,
+            [0.25, 0.6],
+        ),
+        ("strict: one endpoint, 16 emitters", STRICT, (RUN / 3, Way::Grpc, small), B1, [1.5, 3.0]),
     ] {
         if report.wants(name.split(':').next().unwrap()) {
-            let deliver = async |stage: &Stage| stage.deliver_for(length).await;
+            let deliver = async |stage: &Stage| stage.deliver(length, way, data).await;
             let runs = beside(baseline, &postgres, shape, deliver).await;
-            row(report, name, runs, baseline, targets);
+            row(report, name, runs, baseline.name, targets);
         }
     }
-
+    variants::run(report, &postgres).await;
     keeping_up::slow(report, &postgres).await;
 
     if report.wants("batch") {
@@ -91,7 +122,7 @@ pub async fn run(report: &mut Report) {
             report,
             "batch: EmitBatch of 100, endpoints disabled, 8 emitters",
             runs,
-            B,
+            B.name,
             [5.0, 10.0],
         );
     }
