@@ -1,10 +1,11 @@
 """Fixtures. A test that takes `programs` runs once for each driver."""
 
 import os
+import random
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from uuid import uuid4
 
@@ -13,7 +14,6 @@ import pytest
 from hooklane import Client, v1
 from programs import DRIVERS, Programs
 from proxy import Proxy
-from silence import Outcomes, start_scenarios
 
 
 @pytest.fixture(params=DRIVERS)
@@ -45,16 +45,11 @@ def pull_endpoint(admin: Client, owner: str) -> str:
 
 @pytest.fixture
 def port() -> int:
-    """A port on which nothing listens."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-@pytest.fixture(scope="session", autouse=True)
-def outcomes(request: pytest.FixtureRequest, receiver: str) -> Iterator[Outcomes]:
-    """The scenarios of the selected tests in test_waits.py, which run beside all other tests."""
-    with start_scenarios(request.session.items, receiver) as outcomes:
-        yield outcomes
+    """A port on which nothing listens, below those that the system hands to other tests."""
+    while True:
+        port = random.randrange(10_000, 32_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ A driver takes a command and an owner:
     not-json   emits six values that JSON cannot hold, and prints `refused` for each
     watch      prints `heartbeat`, `disconnect` or an attempt's event id, as they come
     beside     opens a stream on the generated stub and prints `watching`. After a line of input it
-               emits, prints the event id of the stream's next attempt, and waits for more input
+               emits, prints the event id of the stream's next attempt, and stays until it is killed
     consume    takes an endpoint's id, and prints its events' ids in pages of 3, or `disconnect`.
                An event of the type `fail` ends it with `handler failed`. One of the type `stop`,
                or SIGTERM, ends it with `stopped`

@@ -1,7 +1,9 @@
 """What an emit stores, and when it is tried again."""
 
 import re
+import socket
 import time
+from contextlib import closing
 from typing import get_args
 from uuid import UUID
 
@@ -9,7 +11,7 @@ import pytest
 from grpc import StatusCode
 
 from hooklane import Client, v1
-from programs import Programs
+from programs import PATIENCE_SECONDS, Programs
 from proxy import Fault, Proxy
 from stand_in import server_failing_with
 
@@ -94,3 +96,18 @@ def test_other_errors_are_not_retried(programs: Programs, code: StatusCode) -> N
 
     assert lines == [f"error {code.value[0]}"]
     assert len(tries) == 1
+
+
+def test_an_emit_reaches_a_server_that_comes_back(
+    programs: Programs, owner: str, port: int, server: str
+) -> None:
+    with (
+        socket.create_server(("127.0.0.1", port)) as dying,
+        programs.start("driver", "fields", owner, HOOKLANE_SERVER=f"127.0.0.1:{port}") as lines,
+    ):
+        dying.settimeout(PATIENCE_SECONDS)
+        connection, _ = dying.accept()
+        dying.close()
+        connection.close()
+        with closing(Proxy(server, port=port)):
+            assert next(lines) == "i new"

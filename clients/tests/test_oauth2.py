@@ -1,7 +1,6 @@
 """Deliveries with tokens from a real OAuth2 server, npm's oidc-provider."""
 
 import json
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -21,10 +20,8 @@ SECRET = "a+b c:d%41&e=f/g"
 
 
 @pytest.fixture
-def provider() -> Iterator[int]:
+def provider(port: int) -> Iterator[int]:
     """The port of the OAuth2 server."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
     with Programs("typescript").start("express/test/oauth2", PORT=str(port), CLIENT_SECRET=SECRET):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not accepts(port):

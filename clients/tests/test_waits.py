@@ -1,12 +1,12 @@
-"""The default time limits, at their real length. See silence.py."""
+"""The default time limits, at their real length. The scenarios all run at once."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pytest
 
 from programs import DRIVERS
-from silence import Outcomes, Scene
+from scenarios import Outcomes, Scene, start_scenarios
 from stand_in import server_failing_with
 
 
@@ -62,6 +62,12 @@ def a_pull_leaves_a_silent_connection(scene: Scene) -> None:
         assert next(lines) == "disconnect"
         assert 40 < time.monotonic() - began < 70
         assert next(lines) == lost
+
+
+@pytest.fixture(scope="module")
+def outcomes(request: pytest.FixtureRequest, receiver: str) -> Iterator[Outcomes]:
+    with start_scenarios(request.session.items, receiver) as outcomes:
+        yield outcomes
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -1,6 +1,7 @@
 """`AsyncClient`, as the tests run it. clients/tests/programs.py lists the commands."""
 
 import asyncio
+import gc
 import signal
 import sys
 
@@ -42,7 +43,11 @@ async def run(client: AsyncClient, command: str, owner: str) -> None:
                 pass
             print(attempt.event_id)
             watch.cancel()
-            await asyncio.to_thread(input)
+            # In grpc.aio, a call keeps its socket open until the call is collected.
+            del watch, messages
+            while True:
+                gc.collect()
+                await asyncio.sleep(0.05)
         case "consume":
             stop = asyncio.Event()
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)

@@ -60,19 +60,28 @@ class _Method:
     ) -> object:
         connections = self._channel.connections
         metadata = (*(metadata or ()), self._channel.bearer)
+        generation = connections.generation
         connection = connections.acquire()
-        outcome = None
+
+        def end(outcome: object) -> None:
+            # Some versions of grpcio finish connecting only while a call waits for it, and on a
+            # channel that has failed no call waits. So that channel would never recover.
+            if isinstance(outcome, grpc.Call) and outcome.code() == grpc.StatusCode.UNAVAILABLE:
+                connections.renew(generation)
+            connections.release(connection)
+
         try:
             start = getattr(self._bind(connection), style)
-            outcome = start(request, timeout, metadata, *args, **kwargs)
-            return outcome
-        finally:
-            # A stream or a future goes on after this returns.
-            goes_on = isinstance(outcome, grpc.RpcContext) and outcome.add_callback(
-                lambda: connections.release(connection)
-            )
-            if not goes_on:
-                connections.release(connection)
+            outcome: object = start(request, timeout, metadata, *args, **kwargs)
+        except BaseException as error:
+            end(error)
+            raise
+        # A stream or a future goes on after this returns.
+        if not (
+            isinstance(outcome, grpc.RpcContext) and outcome.add_callback(lambda: end(outcome))
+        ):
+            end(outcome)
+        return outcome
 
     __call__ = partialmethod(_start, "__call__")
     with_call = partialmethod(_start, "with_call")
