@@ -7,18 +7,26 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import get_args
 from uuid import uuid4
 
 import pytest
 
 from hooklane import Client, v1
 from programs import DRIVERS, Programs
-from proxy import Proxy
+from proxy import Fault, Proxy
 
 
 @pytest.fixture(params=DRIVERS)
 def programs(request: pytest.FixtureRequest) -> Programs:
     return Programs(request.param)
+
+
+@pytest.fixture(params=get_args(Fault))
+def fault(request: pytest.FixtureRequest, programs: Programs) -> Fault:
+    if request.param == "reset" and "oldest" in programs.language:
+        pytest.skip("grpcio before 1.80 can miss a reset, which is then silence: see test_waits.py")
+    return request.param
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What a pull loop hands over, and what it confirms."""
 
 from contextlib import closing
-from typing import get_args
 
 from hooklane import Client, new_event, v1
 from programs import Programs
@@ -37,15 +36,14 @@ def test_a_handlers_error_leaves_its_whole_page_unconfirmed(
 
 
 def test_a_loop_resumes_with_no_gap_and_no_repeat_and_stops_while_it_waits(
-    programs: Programs, admin: Client, owner: str, pull_endpoint: str, proxy: Proxy
+    programs: Programs, admin: Client, owner: str, pull_endpoint: str, proxy: Proxy, fault: Fault
 ) -> None:
     [first] = emit(admin, owner, "a")
     with programs.start("driver", "consume", pull_endpoint, HOOKLANE_SERVER=proxy.address) as lines:
         assert next(lines) == first
-        for fault in get_args(Fault):
-            proxy.lose_next_message(fault)
-            [lost] = emit(admin, owner, "b")
-            assert [next(lines), next(lines)] == ["disconnect", lost], fault
+        proxy.lose_next_message(fault)
+        [lost] = emit(admin, owner, "b")
+        assert [next(lines), next(lines)] == ["disconnect", lost]
 
         lines.process.terminate()
         assert list(lines) == ["stopped"]

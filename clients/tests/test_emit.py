@@ -4,7 +4,6 @@ import re
 import socket
 import time
 from contextlib import closing
-from typing import get_args
 from uuid import UUID
 
 import pytest
@@ -43,7 +42,6 @@ def test_a_request_refused_while_it_is_being_sent_fails_with_the_servers_code(
     assert programs.run("driver", "too-large", owner) == ["error 3"]
 
 
-@pytest.mark.parametrize("fault", get_args(Fault))
 def test_an_emit_whose_answer_is_lost_is_stored_once(
     programs: Programs, admin: Client, owner: str, proxy: Proxy, fault: Fault
 ) -> None:

@@ -1,16 +1,12 @@
 """How a watch resumes, and when it ends."""
 
 from collections.abc import Iterator
-from typing import get_args
-
-import pytest
 
 from hooklane import Client, v1
 from programs import Programs
 from proxy import Fault, Proxy
 
 
-@pytest.mark.parametrize("fault", get_args(Fault))
 def test_a_watch_resumes_with_no_gap_and_no_repeat(
     programs: Programs, admin: Client, owner: str, receiver: str, proxy: Proxy, fault: Fault
 ) -> None:
