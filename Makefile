@@ -3,7 +3,7 @@
 
 WITH_POSTGRES = bin=$$(scripts/postgres-bin) && HOOKLANE_POSTGRES_BIN=$$bin
 
-.PHONY: build run demo test lint faults bench bench-scale clients test-clients test-portal test-recipes api-reference screenshot portal-picture
+.PHONY: build run demo test lint faults bench bench-scale clients test-clients test-portal test-recipes api-reference screenshot portal-picture dist
 
 build:
 	cargo build --locked
@@ -57,3 +57,6 @@ screenshot: build
 portal-picture: build
 	tests/portal/prepare
 	node tests/portal/picture.js $(ARGS)
+
+dist:
+	scripts/dist

@@ -21,7 +21,7 @@ impl Health {
             reason if reason != DisabledReason::Unspecified => Self::Disabled(reason),
             _ if status.stalled => Self::Stalled,
             _ if status.consecutive_failures > 0 => Self::Failing,
-            _ if status.failing && status.next_attempt_time.is_some() => Self::KeyFails,
+            _ if status.next_attempt_time.is_some() => Self::KeyFails,
             _ if status.behind => Self::Behind,
             _ if status.failing => Self::Recovering,
             _ if status.pending_count > 0 => Self::Sending,

@@ -46,6 +46,7 @@ pub fn state(status: &v1::EndpointStatus) -> (Mood, String) {
         Health::Disabled(_) => (Mood::Neutral, "disabled by request".into()),
         Health::Stalled => (Mood::Bad, format!("stalled: {}", status.last_error)),
         Health::Failing => (Mood::Bad, format!("failing: {}", status.last_error)),
+        Health::KeyFails if status.last_error.is_empty() => (Mood::Bad, "a key fails".into()),
         Health::KeyFails => (Mood::Bad, format!("a key fails: {}", status.last_error)),
         Health::Behind => (Mood::Bad, format!("behind: {}", status.behind_cause)),
         Health::Recovering => (Mood::Neutral, "recovering".into()),

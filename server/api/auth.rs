@@ -124,6 +124,11 @@ impl Authenticator {
         self.cache().clear();
     }
 
+    /// The same for one endpoint's pull tokens. An owner can cause this, so it costs other tokens nothing.
+    pub fn forget_those_of(&self, endpoint_id: &str) {
+        self.cache().retain(|_, (_, token)| token.endpoint_id != endpoint_id);
+    }
+
     async fn look_up(&self, hash: Hash, may_be_stored: bool, port: Port) -> Result<Caller> {
         let unknown = || unauthenticated("the token is wrong, or has been revoked");
         if bool::from(hash.ct_eq(&self.admin)) {

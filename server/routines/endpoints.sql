@@ -117,3 +117,11 @@ BEGIN
     END IF;
     RETURN deleted;
 END $$;
+
+-- The lock makes each of several resets at once see the token of the one before.
+CREATE FUNCTION routines.revoke_pull_tokens(of_owner text, of_endpoint text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM hooklane.endpoints WHERE id = of_endpoint FOR NO KEY UPDATE;
+    DELETE FROM hooklane.tokens WHERE owner = of_owner AND endpoint_id = of_endpoint;
+    RETURN true;
+END $$;

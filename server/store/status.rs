@@ -21,7 +21,7 @@ static LIST: Statement = Statement::new(
                 + (SELECT coalesce(sum(pending), 0)::bigint FROM hooklane.tally_changes
                    WHERE endpoint = e.num AND log_seq > m.folded_log) AS pending,
             t.delivered + since.count AS delivered, head.seq AS head, head.queued_at AS oldest_at,
-            CASE WHEN e.disabled_reason IS NULL AND e.last_error <> '' AND head.seq IS NOT NULL
+            CASE WHEN e.disabled_reason IS NULL AND (e.last_error <> '' OR head.attempt_count > 0) AND head.seq IS NOT NULL
                  THEN greatest(e.probe_at, routines.next_retry(e.num, e.round)) END AS next_attempt_at,
             e.behind AND e.disabled_reason IS NULL AND head.seq IS NOT NULL AS behind, lately.seconds, lately.failed,
             (SELECT handed_at FROM hooklane.pages WHERE e.behind AND endpoint = e.num) AS pulled_at,

@@ -8,9 +8,9 @@ use crate::model::audit::Entry;
 
 /// With `$12`, it takes the place of the endpoint's other tokens.
 static INSERT: Statement = Statement::new(
-    "WITH replaced AS (DELETE FROM hooklane.tokens WHERE $12 AND owner = $4 AND endpoint_id = $8)
-     INSERT INTO hooklane.tokens (id, hash, role, owner, description, created_at, expires_at, endpoint_id, actor, read_only)
-     VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING routines.audited(true, $11)",
+    "INSERT INTO hooklane.tokens (id, hash, role, owner, description, created_at, expires_at, endpoint_id, actor, read_only)
+     SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10 WHERE CASE WHEN $12 THEN routines.revoke_pull_tokens($4, $8) ELSE true END
+     RETURNING routines.audited(true, $11)",
 );
 static BY_HASH: Statement = Statement::new(
     "SELECT id, role, owner, endpoint_id, description, actor, read_only, created_at, expires_at

@@ -21,8 +21,12 @@ use url::{Position, Url};
 
 use super::{Failure, FailureKind, Response, keep_alive::KeepAlive};
 
-// Node closes idle connections after five seconds; let go before it does.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// So that an endpoint with an event now and then needs no handshake for each. Load balancers
+/// commonly hang up after a minute.
+const LONG_IDLE: Duration = Duration::from_secs(50);
+/// An idle connection takes memory, so only this many are kept for long.
+const KEPT_FOR_LONG: usize = 1_024;
+const SHORT_IDLE: Duration = Duration::from_secs(4);
 const RESPONSE_HEADERS: usize = 1_000;
 const KEPT_CONNECTIONS: usize = 128;
 /// `Duration::MAX` would overflow the clock.
@@ -40,10 +44,10 @@ tokio::task_local! {
 /// Speaks HTTP/1.1, follows no redirect and ignores `HTTP_PROXY`. Clones share their connections.
 #[derive(Clone)]
 pub struct HttpClient {
-    pooled: Client,
+    /// A request uses the first that has a place for it.
+    pools: [(Client, Arc<KeepAlive>); 2],
     /// Closes each connection after one request.
     unpooled: Client,
-    keep_alive: Arc<KeepAlive>,
     /// Tells its connections from those of its siblings.
     pool: u64,
 }
@@ -73,12 +77,15 @@ impl HttpClient {
     }
 
     /// A client that `configure` can give a resolver, a proxy or certificates. It keeps up to
-    /// `kept_connections` open for a few seconds after their requests.
+    /// `kept_connections` open for under a minute after their requests.
     pub fn with(
         configure: impl Fn(ClientBuilder) -> ClientBuilder,
         kept_connections: usize,
     ) -> Result<Self, Failure> {
-        Self::build(configure, Arc::new(KeepAlive::new(kept_connections, IDLE_TIMEOUT)))
+        let long = KEPT_FOR_LONG.min(kept_connections / 2);
+        let bounds =
+            [KeepAlive::new(long, LONG_IDLE), KeepAlive::new(kept_connections - long, SHORT_IDLE)];
+        Self::build(configure, bounds.map(Arc::new))
     }
 
     /// Another client, which shares no connection with this one, but the bound on those that are kept.
@@ -86,12 +93,12 @@ impl HttpClient {
         &self,
         configure: impl Fn(ClientBuilder) -> ClientBuilder,
     ) -> Result<Self, Failure> {
-        Self::build(configure, self.keep_alive.clone())
+        Self::build(configure, self.pools.clone().map(|(_, bound)| bound))
     }
 
     fn build(
         configure: impl Fn(ClientBuilder) -> ClientBuilder,
-        keep_alive: Arc<KeepAlive>,
+        [long, short]: [Arc<KeepAlive>; 2],
     ) -> Result<Self, Failure> {
         static POOLS: AtomicU64 = AtomicU64::new(0);
         let builder = || {
@@ -105,12 +112,12 @@ impl HttpClient {
             let _ = DIALLED.try_with(|dialled| dialled.set(true));
             origin
         });
-        let pooled = builder().pool_idle_timeout(IDLE_TIMEOUT).connector_layer(note_dial);
         let build = |builder: ClientBuilder| builder.build().map_err(|error| Failure::of(&error));
+        let pooled =
+            |idle| build(builder().pool_idle_timeout(idle).connector_layer(note_dial.clone()));
         Ok(Self {
-            pooled: build(pooled)?,
+            pools: [(pooled(LONG_IDLE)?, long), (pooled(SHORT_IDLE)?, short)],
             unpooled: build(builder().pool_max_idle_per_host(0))?,
-            keep_alive,
             pool: POOLS.fetch_add(1, Ordering::Relaxed),
         })
     }
@@ -149,9 +156,12 @@ impl HttpClient {
         purpose: Purpose,
     ) -> Result<Response, Failure> {
         let deadline = Instant::now() + timeout.min(LONGEST_TIMEOUT);
-        if let Some(_place) = self.keep_alive.enter((self.pool, &url[..Position::BeforePath])) {
+        let origin = (self.pool, &url[..Position::BeforePath]);
+        let pooled =
+            self.pools.iter().find_map(|(client, bound)| Some((client, bound.enter(origin)?)));
+        if let Some((client, _place)) = pooled {
             let first = async {
-                let result = post_once(&self.pooled, url, headers(), body, deadline, purpose).await;
+                let result = post_once(client, url, headers(), body, deadline, purpose).await;
                 (result, DIALLED.with(Cell::get))
             };
             match DIALLED.scope(Cell::new(false), first).await {

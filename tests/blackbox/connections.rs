@@ -47,7 +47,20 @@ async fn no_more_connections_are_kept_than_there_is_room_for() {
 }
 
 #[tokio::test]
-async fn endpoints_of_one_origin_share_a_connection_until_it_has_been_idle() {
+async fn some_idle_connections_are_kept_for_long_and_the_rest_for_seconds() {
+    let client = HttpClient::with(|builder| builder, 2).unwrap();
+    let (mut long, mut short, body) = (counting_receiver(), counting_receiver(), "{}".into());
+    for url in [&long.0, &short.0] {
+        client.post(&url.parse().unwrap(), Default::default, &body, PATIENCE).await.unwrap();
+    }
+    assert_eq!(soon("the idle connection to close", short.1.recv()).await, Some(1));
+    client.post(&long.0.parse().unwrap(), Default::default, &body, PATIENCE).await.unwrap();
+    drop(client);
+    assert_eq!(soon("the other to close", long.1.recv()).await, Some(2));
+}
+
+#[tokio::test]
+async fn endpoints_of_one_origin_share_a_connection() {
     let (server, (url, mut requests_of_each, _receiver)) =
         (Server::start().await, counting_receiver());
     let endpoints =
@@ -55,7 +68,8 @@ async fn endpoints_of_one_origin_share_a_connection_until_it_has_been_idle() {
     for added in &endpoints {
         assert!(server.try_ping(&added.id).await.unwrap().success);
     }
-    assert_eq!(soon("the idle connection to close", requests_of_each.recv()).await, Some(2));
+    drop(server);
+    assert_eq!(soon("the connection to close", requests_of_each.recv()).await, Some(2));
 }
 
 #[tokio::test]

@@ -177,6 +177,12 @@ async fn a_reset_ends_the_pull_tokens_of_that_endpoint_alone() {
     };
     let (old, beside) =
         (reset(&owner, &first).await.unwrap(), reset(&owner, &second).await.unwrap());
+    old.try_pull(&first, "", 0, false).await.unwrap();
+    futures_util::future::try_join_all([(); 8].map(|()| reset(&owner, &first))).await.unwrap();
+    assert_eq!(
+        server.database.count("SELECT count(*) FROM hooklane.tokens WHERE role = 5").await,
+        2
+    );
     let new = reset(&owner, &first).await.unwrap();
     assert_refused(old.try_pull(&first, "", 0, false).await, Code::Unauthenticated, "revoked");
     new.try_pull(&first, "", 0, false).await.unwrap();

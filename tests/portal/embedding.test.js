@@ -67,6 +67,13 @@ test("it works in a listed site's frame without cookies, and gets a new link fro
     await press(portal, "Add the endpoint");
     await sees(portal, "Signing secret");
 
+    // The customer has changed accounts in another tab.
+    application.link = () => server.link("another", { actor: "bob" });
+    await follow(portal, "Activity");
+    await sees(portal, "added");
+    await server.call("TokenService/RevokeToken", { id: links[1].info.id });
+    await sees(portal, "Nothing has been changed yet");
+
     const refused = page.waitForEvent("console", (message) => message.text().includes("frame-ancestors"));
     await page.goto(site(unlisted));
     await refused;

@@ -104,6 +104,8 @@ test("a preview tries the filter and the template on examples, and then on recen
   await press(page, "Preview on recent events");
   await sees(page, '"text": "Total 2"');
   await sees(page, "Would be filtered order.paid orders/1");
+  await field(page, "filter").fill("false");
+  await sees(page, "The form has changed since");
 });
 
 test("a preset sends a chat message, and a change to pull gives a token that pulls", async ({ server, page, owner, open }) => {
@@ -121,6 +123,8 @@ test("a preset sends a chat message, and a change to pull gives a token that pul
   await follow(page, "Edit");
   await page.getByRole("radio", { name: "Pull" }).check();
   await press(page, "Save");
+  await sees(page, "This removes its URL.");
+  await press(page.getByRole("dialog"), "Save");
   await pressAndConfirm(page, "Make a token");
   const env = { PATH: process.env.PATH, TOKEN: await page.locator("#secret code").textContent() };
   await server.emit(owner, { id: "pulled-1" });
@@ -196,6 +200,8 @@ test("the secret is in no page until it is revealed, and can be copied and rotat
   const rotated = (await server.call("EndpointService/GetSecret", { id })).secret;
   assert.notEqual(rotated, secret);
   assert.equal(await page.locator("#secret code").textContent(), rotated);
+  await server.call("EndpointService/RotateSecret", { id });
+  await page.getByRole("button", { name: "Reveal" }).waitFor();
 });
 
 test("an endpoint can be added and deleted by the keyboard alone", async ({ server, page, open }) => {
@@ -217,7 +223,19 @@ test("an endpoint can be added and deleted by the keyboard alone", async ({ serv
   await page.keyboard.type(`${(await receiver()).url}\n`);
   await sees(page, "Signing secret");
   const id = idOf(page);
-  await enter("Delete", "Delete this endpoint?");
+  await enter("Delete", "removed for good");
   await enter("Delete", "Get events as they happen");
   await assert.rejects(server.get(id), /there is no endpoint/);
+});
+
+test("one ordering key that fails shows, though others succeed", async ({ server, page, owner, open }) => {
+  const to = await receiver(({ body }) => (JSON.parse(body).partitionkey === "bad" ? 401 : 200));
+  const { id } = await server.add(owner, { url: to.url, concurrency: 4, description: "Keyed" });
+  await server.emit(owner, ...orders(2, { ordering_key: "bad" }), ...orders(9, { ordering_key: "good" }));
+  await server.settles(id, (it) => it.deliveredCount === "9" && it.nextAttemptTime);
+  await open();
+  await sees(page, /failing/i);
+  await follow(page, "Keyed");
+  await sees(page, "2 events wait. The oldest is this one, which gets 401");
+  await sees(page, "The next try is in");
 });

@@ -22,7 +22,7 @@ function post(server, link, address, body = "") {
   return fetch(`http://${server.publicAddress}/portal/screens/${address}`, { method: "POST", headers, body });
 }
 
-const FORM = "kind=url&url=http://127.0.0.1:1/&overlap_hours=0&force=true&scope=all&start_time=2001-01-01T00:00:00Z&before=kind%3Dpull";
+const FORM = "kind=url&url=http://127.0.0.1:1/&overlap_hours=0&confirmed=true&scope=all&start_time=2001-01-01T00:00:00Z&before=kind%3Dpull";
 const actions = ({ id, delivery }) => [
   ...["edit", "enable", "disable", "delete", "test", "secret", "rotate", "pull-token"].map((it) => `endpoints/${id}/${it}`),
   `log/${delivery}/retry`, `log/${delivery}/skip`, "recover", "recover/count",

@@ -75,6 +75,7 @@ impl Api {
             ..Default::default()
         };
         let made = self.issue(caller, PULL_RESET, request, LONGEST_TTL).await?;
+        made.info.iter().for_each(|it| self.auth.forget_those_of(&it.endpoint_id));
         Ok(v1::ResetPullTokenResponse { token: made.token, info: made.info })
     }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     delivery::Exchange,
+    endpoints::version,
     viewer::{Done, Input, Viewer},
 };
 use crate::api::error::Result;
@@ -18,6 +19,7 @@ type Id = Path<String>;
 struct Secret {
     label: &'static str,
     text: String,
+    version: String,
 }
 
 #[derive(Template)]
@@ -44,7 +46,7 @@ pub struct Rotation {
 pub struct Deletion {
     /// The customer has been told that events wait.
     #[serde(default)]
-    force: bool,
+    confirmed: bool,
 }
 
 pub async fn enable(me: Viewer, Path(id): Id) -> Result<Done> {
@@ -58,9 +60,14 @@ pub async fn disable(me: Viewer, Path(id): Id) -> Result<Done> {
 }
 
 pub async fn delete(me: Viewer, Path(id): Id, Input(asked): Input<Deletion>) -> Result<Done> {
-    let request = v1::DeleteEndpointRequest { id, force: asked.force };
-    me.api.delete_endpoint(&me.caller, request).await?;
-    Ok(Done::notice("The endpoint is deleted.").go("endpoints".into()))
+    let request = v1::DeleteEndpointRequest { id, force: asked.confirmed };
+    match me.api.delete_endpoint(&me.caller, request).await {
+        Err(error) if error.code() == tonic::Code::FailedPrecondition => Ok(Done::ask(
+            "Delete it with its new events?",
+            "Events have just come for it. They would never be sent.".into(),
+        )),
+        deleted => deleted.map(|_| Done::notice("The endpoint is deleted.").go("endpoints".into())),
+    }
 }
 
 pub async fn test(me: Viewer, Path(id): Id, Input(asked): Input<Test>) -> Result<Done> {
@@ -70,8 +77,9 @@ pub async fn test(me: Viewer, Path(id): Id, Input(asked): Input<Test>) -> Result
 }
 
 pub async fn reveal_secret(me: Viewer, Path(id): Id) -> Result<Done> {
+    let version = version(&me.endpoint(&id).await?);
     let text = me.api.get_secret(&me.caller, v1::GetSecretRequest { id }).await?.secret;
-    Done::default().show(Secret { label: "Signing secret", text })
+    Done::default().show(Secret { label: "Signing secret", text, version })
 }
 
 pub async fn rotate_secret(
@@ -80,15 +88,20 @@ pub async fn rotate_secret(
     Input(asked): Input<Rotation>,
 ) -> Result<Done> {
     let overlap = Some(v1::Duration { seconds: i64::from(asked.overlap_hours) * 3_600, nanos: 0 });
-    let request = v1::RotateSecretRequest { id, overlap, ..Default::default() };
+    let request = v1::RotateSecretRequest { id: id.clone(), overlap, ..Default::default() };
     let text = me.api.rotate_secret(&me.caller, request).await?.secret;
-    Done::notice("The secret is rotated.").show(Secret { label: "Signing secret", text })
+    let version = version(&me.endpoint(&id).await?);
+    Done::notice("The secret is rotated.").show(Secret { label: "Signing secret", text, version })
 }
 
 pub async fn reset_pull_token(me: Viewer, Path(endpoint_id): Id) -> Result<Done> {
     let request = v1::ResetPullTokenRequest { endpoint_id };
     let text = me.api.reset_pull_token(&me.caller, request).await?.token;
-    Done::notice("Copy the token now. It is not shown again.").show(Secret { label: "Token", text })
+    Done::notice("Copy the token now. It is not shown again.").show(Secret {
+        label: "Token",
+        text,
+        version: String::new(),
+    })
 }
 
 pub async fn retry(me: Viewer, Path(id): Id) -> Result<Done> {

@@ -45,6 +45,15 @@ impl Activity {
     }
 }
 
+/// What an endpoint that is gone was called, as far as an entry tells.
+fn former_name(entry: &v1::AuditEntry) -> String {
+    let told = |field: &&str| entry.changes.iter().find(|it| it.field == **field);
+    let change = ["description", "url"].iter().find_map(told);
+    change.map_or(entry.endpoint_id.clone(), |it| {
+        value(if it.after == "null" { &it.before } else { &it.after })
+    })
+}
+
 fn who(entry: &v1::AuditEntry) -> String {
     match (&*entry.actor, &*entry.token_id) {
         ("", "") => "The service".into(),

@@ -31,6 +31,8 @@ struct One {
     endpoint: v1::Endpoint,
     page: String,
     attempts: v1::ListAttemptsResponse,
+    /// The attempt whose two sides are on show.
+    shown: Option<String>,
     exchange: Option<Exchange>,
 }
 
@@ -60,13 +62,15 @@ pub async fn one(me: Viewer, Path(id): Path<String>, Input(chosen): Input<Chosen
     };
     let attempts = me.api.list_attempts(&me.caller, request).await?;
     let listed = &attempts.attempts;
-    let exchange = match listed.iter().find(|it| it.id == chosen.attempt).or(listed.first()) {
-        Some(attempt) => Some(Exchange::of(&me, attempt.id.clone()).await?),
+    let shown =
+        listed.iter().find(|it| it.id == chosen.attempt).or(listed.first()).map(|it| it.id.clone());
+    let event = delivery.event.take().unwrap_or_default();
+    let exchange = match shown.clone().filter(|id| event.erased || !me.has_kept(id)) {
+        Some(id) => Some(Exchange::of(&me, id).await?),
         None => None,
     };
     let endpoint = me.endpoint(&delivery.endpoint_id).await?;
-    let event = delivery.event.take().unwrap_or_default();
-    html(One { me, delivery, event, endpoint, page: chosen.page, attempts, exchange })
+    html(One { me, delivery, event, endpoint, page: chosen.page, attempts, shown, exchange })
 }
 
 impl One {
@@ -79,7 +83,7 @@ impl One {
     }
 
     fn is_shown(&self, attempt: &v1::Attempt) -> bool {
-        self.exchange.as_ref().is_some_and(|it| it.attempt.id == attempt.id)
+        self.shown.as_ref() == Some(&attempt.id)
     }
 
     /// Why it has not arrived, if it has not.

@@ -76,11 +76,23 @@ pub async fn update(
     Path(id): Path<String>,
     Input(fields): Input<Fields>,
 ) -> Result<Done> {
-    let (before, after) =
+    let (before, mut after) =
         (decode::<Fields>(fields.before.as_bytes())?.settings()?, fields.settings()?);
     let (paths, back) = (settings::differences(&before, &after), format!("endpoints/{id}"));
     if paths.is_empty() {
         return Ok(Done::notice("Nothing was changed.").go(back));
+    }
+    let lost = fields::left_behind(&before, &fields.kind);
+    if !lost.is_empty() && !fields.confirmed {
+        return Ok(Done::ask(
+            "Change the kind of endpoint?",
+            format!("This removes its {}.", lost.join(", ")),
+        ));
+    }
+    // An empty value keeps a stored header.
+    let stored = me.endpoint(&id).await?.headers.into_keys();
+    for name in stored.filter(|it| fields.kind == "url" && !before.headers.contains_key(it)) {
+        after.headers.entry(name).or_default();
     }
     let request = v1::UpdateEndpointRequest {
         endpoint: Some(v1::Endpoint { id, ..after }),

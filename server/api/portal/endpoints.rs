@@ -100,6 +100,11 @@ pub async fn one(me: Viewer, Path(id): Path<String>) -> Screen {
     html(One { me, endpoint, status, hold_up, chart, queue, latest, types })
 }
 
+/// It changes with the secret, so one that has been revealed leaves the screen when it is rotated.
+pub fn version(endpoint: &v1::Endpoint) -> String {
+    endpoint.update_time.unwrap_or_default().to_string()
+}
+
 async fn head_error(me: &Viewer, queue: &Rows) -> Result<Option<String>> {
     let Some(head) = queue.first().filter(|it| it.attempt_count > 0) else { return Ok(None) };
     let filter = Some(v1::AttemptFilter { delivery_id: head.id.clone(), ..Default::default() });

@@ -59,6 +59,7 @@ pub struct Fields {
     pub rate_limit: String,
     /// The whole form as it was first shown. Only what differs from that is saved.
     pub before: String,
+    pub confirmed: bool,
 }
 
 pub fn format_words(format: PayloadFormat) -> &'static str {
@@ -72,6 +73,19 @@ pub fn format_words(format: PayloadFormat) -> &'static str {
 
 pub fn patterns(text: &str) -> impl Iterator<Item = String> {
     text.split([',', ' ']).filter(|it| !it.is_empty()).map(Into::into)
+}
+
+/// The settings that an endpoint has, and that the form hides and so removes for this kind.
+pub fn left_behind(settings: &v1::Endpoint, kind: &str) -> Vec<&'static str> {
+    let all = [
+        ("URL", kind == "pull" && !settings.url.is_empty()),
+        ("headers", !settings.headers.is_empty()),
+        ("OAuth2 client", settings.oauth2.is_some()),
+        ("certificates", settings.tls.is_some()),
+        ("template", !settings.template.is_empty() && !script::is_preset(&settings.template)),
+        ("batches", settings.batch.is_some()),
+    ];
+    all.into_iter().filter(|(_, is_set)| *is_set && kind != "url").map(|(name, _)| name).collect()
 }
 
 impl Fields {

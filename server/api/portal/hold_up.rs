@@ -30,8 +30,8 @@ pub fn of(endpoint: &v1::Endpoint, head_error: Option<&str>) -> Option<HoldUp> {
             format!("{why} Its events wait, and go out in order once it is enabled.")
         }
         Health::Stalled => format!("No new event goes out: {}.", status.last_error),
-        Health::Failing | Health::KeyFails if head_error.is_some() => next_try,
-        Health::Failing | Health::KeyFails if waiting > 0 => {
+        _ if head_error.is_some() => next_try,
+        Health::Failing | Health::KeyFails if waiting > 0 && !status.last_error.is_empty() => {
             format!("The latest request {}. {next_try}", words::failure(&status.last_error))
         }
         Health::Behind => format!("The endpoint is falling behind: {}.", status.behind_cause),

@@ -40,7 +40,7 @@ pub const ROOT: &str = "/portal";
 
 pub fn routes(api: Arc<Api>, gate: Arc<Gate>, shell: Arc<Shell>) -> Router {
     let screens = Router::new()
-        .route("/session", get(async |_: viewer::Viewer| ()))
+        .route("/session", get(async |me: viewer::Viewer| me.identity()))
         .route("/endpoints", get(endpoints::list))
         .route("/add", get(edit::empty).post(edit::create))
         .route("/preview", post(edit::preview))

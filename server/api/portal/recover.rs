@@ -80,6 +80,7 @@ struct Count {
     endpoint: v1::Endpoint,
     waiting: i64,
     count: i64,
+    label: &'static str,
     /// The choices that would find something.
     others: Vec<&'static str>,
 }
@@ -105,7 +106,14 @@ pub async fn count(me: Viewer, Input(mut asked): Input<Asked>) -> Result<Done> {
     let others = CHOICES.iter().filter(would_find).map(|it| it.label).collect();
     let endpoint = me.endpoint(&asked.endpoint_id).await?;
     let waiting = endpoint.status.as_ref().map_or(0, |it| it.pending_count);
-    Done::default().show(Count { asked, endpoint, waiting, count: found.count, others })
+    Done::default().show(Count {
+        label: asked.choice()?.label,
+        asked,
+        endpoint,
+        waiting,
+        count: found.count,
+        others,
+    })
 }
 
 pub async fn replay(me: Viewer, Input(asked): Input<Asked>) -> Result<Done> {
@@ -115,12 +123,15 @@ pub async fn replay(me: Viewer, Input(asked): Input<Asked>) -> Result<Done> {
 }
 
 impl Asked {
+    fn choice(&self) -> Result<&'static Choice, Invalid> {
+        CHOICES.iter().find(|it| it.name == self.scope).ok_or(Invalid::new("scope", "is required"))
+    }
+
     async fn run(&self, me: &Viewer, dry_run: bool) -> Result<v1::ReplayDeliveriesResponse> {
-        let choice = CHOICES.iter().find(|it| it.name == self.scope);
         invalid::required("start_time", &self.start_time)?;
         let request = v1::ReplayDeliveriesRequest {
             endpoint_id: self.endpoint_id.clone(),
-            scope: choice.ok_or(Invalid::new("scope", "is required"))?.scope.into(),
+            scope: self.choice()?.scope.into(),
             start_time: instant("start_time", &self.start_time)?,
             end_time: instant("end_time", &self.end_time)?,
             dry_run,

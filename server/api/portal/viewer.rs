@@ -32,8 +32,8 @@ pub type Screen = Result<Html<String>>;
 pub struct Viewer {
     pub api: Arc<Api>,
     pub caller: Caller,
-    /// The screen is on show already, so its parts with `data-keep` need no content.
-    pub is_refresh: bool,
+    /// If the screen is on show already: the values of `data-keep` in it. Those parts need no content.
+    kept: Option<String>,
 }
 
 /// A form's fields: the query of a GET, or else the body.
@@ -47,6 +47,9 @@ pub struct Done {
     go: String,
     /// Takes the place of the element with the same id.
     part: String,
+    /// Nothing has been done. If the customer says yes, the form comes again with `confirmed`.
+    question: &'static str,
+    consequence: String,
 }
 
 impl FromRequestParts<Arc<Api>> for Viewer {
@@ -56,14 +59,33 @@ impl FromRequestParts<Arc<Api>> for Viewer {
         let caller = parts.extensions.remove::<Caller>().filter(|it| it.owner().is_some());
         let caller = caller.ok_or_else(|| Error::denied("the portal needs an owner's token"))?;
         caller.require(Access::Read)?;
-        let is_refresh = parts.headers.contains_key("hooklane-refresh");
-        Ok(Self { api: api.clone(), caller, is_refresh })
+        let kept =
+            parts.headers.get("hooklane-kept").map(|it| it.to_str().unwrap_or_default().into());
+        Ok(Self { api: api.clone(), caller, kept })
     }
 }
 
 impl Viewer {
     pub fn can_edit(&self) -> bool {
         self.caller.require(Access::Manage).is_ok()
+    }
+
+    pub fn is_refresh(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    pub fn has_kept(&self, part: &str) -> bool {
+        self.kept.iter().flat_map(|it| it.split(' ')).any(|it| it == part)
+    }
+
+    /// The same for two links only if a screen of one is right for the other.
+    pub fn identity(&self) -> String {
+        serde_json::json!([
+            self.caller.owner().map(|it| &**it),
+            self.caller.actor(),
+            self.can_edit()
+        ])
+        .to_string()
     }
 
     pub fn name(&self) -> &str {
@@ -90,7 +112,8 @@ impl Viewer {
 
     /// The whole catalogue, without schemas and examples.
     pub async fn event_types(&self) -> Result<Vec<v1::EventType>> {
-        let (mut all, mut page_token, mut has_more) = (Vec::new(), String::new(), !self.is_refresh);
+        let (mut all, mut page_token, mut has_more) =
+            (Vec::new(), String::new(), !self.is_refresh());
         while has_more {
             let request =
                 v1::ListEventTypesRequest { page_size: 1_000, page_token, omit_schemas: true };
@@ -133,6 +156,10 @@ pub fn html(template: impl Template) -> Screen {
 impl Done {
     pub fn notice(text: impl Into<String>) -> Self {
         Self { notice: text.into(), ..Self::default() }
+    }
+
+    pub fn ask(question: &'static str, consequence: String) -> Self {
+        Self { question, consequence, ..Self::default() }
     }
 
     pub fn go(self, address: String) -> Self {

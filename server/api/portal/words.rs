@@ -45,11 +45,12 @@ pub fn capital(text: &str) -> String {
 
 /// A chat service's URL is its password, so it is no name.
 pub fn name(endpoint: &v1::Endpoint) -> String {
-    match endpoint.description.lines().find(|line| !line.trim().is_empty()) {
-        Some(line) => line.chars().take(100).collect(),
+    let name = match endpoint.description.lines().find(|line| !line.trim().is_empty()) {
+        Some(line) => line.into(),
         None if endpoint.pull => format!("Pull endpoint {}", endpoint.id),
         None => address(endpoint),
-    }
+    };
+    askama::filters::truncate(name, 100).map(|it| it.to_string()).unwrap_or_default()
 }
 
 pub fn address(endpoint: &v1::Endpoint) -> String {

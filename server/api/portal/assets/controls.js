@@ -65,6 +65,7 @@ export function onInput(input) {
   if (dataset.fills) void readFile(input);
   if (form?.hasAttribute("data-draft")) form.dataset.draft = "changed";
   if (form?.dataset.clears) byId(form.dataset.clears).replaceChildren();
+  for (const result of all("[data-outdated]", form ?? input)) result.hidden = false;
   showWhatApplies();
 }
 

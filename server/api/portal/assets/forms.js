@@ -5,6 +5,8 @@ import { all, ask, noteConnection, parse, sentence, tell } from "./page.js";
 import { go, update } from "./screen.js";
 import { call, Problem } from "./session.js";
 
+/** @typedef {{ notice: string, go: string, part: string, question: string, consequence: string }} Done */
+
 /** @param {HTMLFormElement} form @param {HTMLElement | null} button */
 export async function submit(form, button) {
   // Read now: a refresh may change the form while the question is open.
@@ -15,16 +17,25 @@ export async function submit(form, button) {
     const query = new URLSearchParams([...fields].filter(([, value]) => value)).toString();
     return go(query ? `${to}?${query}` : to, (problem) => showProblem(form, problem));
   }
-  if (form.ariaBusy || (question && !(await ask(question, consequence ?? "", button?.textContent ?? "Yes")))) return;
+  const verb = button?.textContent || "Save";
+  if (form.ariaBusy || (question && !(await ask(question, consequence ?? "", verb)))) return;
+  const asked = fields.toString();
   if (draft !== undefined) fields.set("before", firstShown.get(form) ?? "");
 
   clearProblem();
   form.ariaBusy = "true";
   try {
-    const answer = await call(to, { form: fields });
-    form.ariaBusy = null;
+    /** @type {Done} */
+    let done = JSON.parse(await call(to, { form: fields }));
     noteConnection();
-    await finish(JSON.parse(answer), form);
+    if (done.question && form.isConnected && (await ask(done.question, done.consequence, verb))) {
+      fields.set("confirmed", "true");
+      done = JSON.parse(await call(to, { form: fields }));
+    }
+    // A form that has done its work stays busy until the next screen is there, so it cannot do it twice.
+    if (done.go) form.dataset.draft &&= "";
+    else form.ariaBusy = null;
+    if (!form.dataset.clears || asked === fieldsOf(form).toString()) await finish(done, form);
   } catch (error) {
     form.ariaBusy = null;
     const problem = noteConnection(error);
@@ -33,13 +44,12 @@ export async function submit(form, button) {
   }
 }
 
-/** @param {{ notice: string, go: string, part: string }} done @param {HTMLFormElement} form */
+/** @param {Done} done @param {HTMLFormElement} form */
 async function finish(done, form) {
   if (done.notice) tell(done.notice);
-  // The customer has moved on meanwhile, and this screen may be another endpoint's.
-  if (!form.closest("#screen") && (done.part || form.hasAttribute("data-draft"))) return;
-  if (done.go) return go(done.go);
-  if (done.part) {
+  // The customer may have moved on, and this screen may be another endpoint's.
+  if (form.isConnected && done.go) return go(done.go);
+  if (form.isConnected && done.part) {
     const part = parse(done.part);
     document.getElementById(part.id)?.replaceWith(part);
     (all("[data-focus]", part)[0] ?? part).focus();
@@ -63,7 +73,10 @@ function showProblem(form, problem) {
   if (!field) return form.lastElementChild?.before(note);
   field.append(note);
   field.closest("details")?.setAttribute("open", "");
-  const [control] = all("input, select, textarea", field);
+  const controls = all("input, select, textarea", field);
+  // Of several rows, the message names the one at fault. What it lacks is in the box beside the name.
+  const named = controls.find((it) => it instanceof HTMLInputElement && it.matches(".header > :first-child") && problem.message.includes(`\`${it.value}\``));
+  const control = (named && problem.message.includes("value") ? controls[controls.indexOf(named) + 1] : named) ?? controls[0];
   control?.setAttribute("aria-invalid", "true");
   control?.setAttribute("aria-describedby", note.id);
   control?.focus({ preventScroll: true });

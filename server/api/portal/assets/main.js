@@ -2,7 +2,7 @@
 
 import { onButton, onInput } from "./controls.js";
 import { submit } from "./forms.js";
-import { go, notePointer, show, togglePause, update } from "./screen.js";
+import { go, notePointer, renew, show, togglePause, update } from "./screen.js";
 import { accept, base, openInTab } from "./session.js";
 
 /** @param {MouseEvent} event */
@@ -10,6 +10,7 @@ function onClick(event) {
   const target = event.target instanceof Element ? event.target.closest("a:not([target]), button") : null;
   if (target instanceof HTMLAnchorElement && target.href.startsWith(base.href) && event.button <= 1) {
     event.preventDefault();
+    if (target.matches("[data-cancels]")) target.closest("form")?.setAttribute("data-draft", "");
     if (event.button === 1 || event.ctrlKey || event.metaKey || event.shiftKey) openInTab(target.href);
     else void go(target.href.slice(base.href.length));
   } else if (target instanceof HTMLButtonElement && event.button === 0) {
@@ -45,7 +46,7 @@ document.addEventListener("visibilitychange", () => document.hidden || void upda
 addEventListener("message", ({ source, data }) => {
   if (source === parent && source !== window && data?.type === "hooklane:link" && URL.canParse(data.url)) {
     accept(new URL(data.url).hash);
-    void update();
+    void renew();
   }
 });
 arrive();

@@ -6,13 +6,13 @@ function key(node) {
   return node instanceof Element ? `${node.nodeName} ${node.getAttribute("id")} ${node.getAttribute("action")}` : node.nodeName;
 }
 
-/** @param {Node} old @param {Node} fresh @param {(element: Element) => boolean} isKept */
+/** @param {Node} old @param {Node} fresh @param {(old: Element, fresh: Element) => boolean} isKept */
 export function morph(old, fresh, isKept) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (isKept(old) || old.isEqualNode(fresh)) return;
+  if (isKept(old, fresh) || old.isEqualNode(fresh)) return;
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
 

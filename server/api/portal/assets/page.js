@@ -63,6 +63,11 @@ export function ask(question, consequence, verb) {
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
+/** A question is about the screen on which it was asked. */
+export function dropQuestion() {
+  document.querySelector("dialog")?.close();
+}
+
 export function hasEnded() {
   return !byId("ended").hidden;
 }

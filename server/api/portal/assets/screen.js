@@ -2,7 +2,7 @@
 
 import { prepare } from "./controls.js";
 import { morph } from "./morph.js";
-import { all, byId, hasEnded, noteConnection, parse, sentence } from "./page.js";
+import { all, byId, dropQuestion, hasEnded, noteConnection, parse, sentence } from "./page.js";
 import { address, call, push } from "./session.js";
 
 const LIVE_WAIT = 1_000;
@@ -21,15 +21,29 @@ let turn = 0;
 let timer = 0;
 let pointed = { at: -Infinity, element: /** @type {Element | null} */ (null) };
 let isPaused = false;
+/** Rises whenever the customer goes somewhere. */
+let moves = 0;
+/** The last screen that was left with something typed and not saved. @type {HTMLElement | null} */
+let draft = null;
 
-/** Loads the present address anew. */
-export function show() {
-  shown = "";
-  return update();
+/** Shows the present address anew. @param {string} [html] Its screen, if that has been fetched. */
+export function show(html) {
+  [shown, moves] = ["", moves + 1];
+  dropQuestion();
+  return update({ html });
+}
+
+/** Goes on with a new link. The screen stays only if that is for the same person, with the same rights. */
+export async function renew() {
+  const who = await call("session").catch(() => null);
+  if (who === screen.firstElementChild?.getAttribute("data-who")) return update();
+  screen.replaceChildren();
+  return show();
 }
 
 /** Goes to an address. If the server refuses it, a caller with `refused` stays where it is. @param {string} to @param {(problem: import("./session.js").Problem) => void} [refused] */
 export async function go(to, refused) {
+  const mine = ++moves;
   let html;
   if (refused) {
     try {
@@ -39,9 +53,9 @@ export async function go(to, refused) {
       if (problem) return refused(problem);
     }
   }
+  if (mine !== moves) return;
   push(to);
-  shown = "";
-  return update({ html });
+  return show(html);
 }
 
 /** @param {{ html?: string, isAfterAction?: boolean }} options */
@@ -52,7 +66,8 @@ export async function update({ html, isAfterAction = false } = {}) {
   const isRefresh = !isNew && (isAfterAction || (isLive && !isPaused));
   clearTimeout(timer);
   try {
-    html ??= await call(isNew || isRefresh ? wanted : "session", { isRefresh });
+    const kept = isRefresh ? all("[data-keep]").map((it) => it.dataset.keep ?? "") : undefined;
+    html ??= await call(isNew || isRefresh ? wanted : "session", { kept });
     if (mine !== turn) return;
     noteConnection();
     if (isNew) replace(parse(html), wanted);
@@ -65,6 +80,8 @@ export async function update({ html, isAfterAction = false } = {}) {
       const failure = parse(byId("failure").innerHTML);
       all(".cause", failure).forEach((it) => (it.textContent = sentence(problem.message)));
       replace(failure, wanted);
+    } else if (problem) {
+      byId("away").hidden = false;
     }
   }
   const isSoon = shown !== wanted || !byId("away").hidden || screen.firstElementChild?.hasAttribute("data-live");
@@ -77,9 +94,17 @@ function replace(fresh, wanted) {
   const { title, section, viewer } = fresh.dataset;
   const isFirst = !screen.firstElementChild;
   const focused = screen.firstElementChild?.getAttribute("data-title") === title ? document.activeElement?.id : "";
-  screen.replaceChildren(fresh);
+  draft = screen.querySelector("[data-draft=changed]")?.closest("[data-address]") ?? draft;
+  const isResumed = draft?.dataset.address === wanted && draft.dataset.who === fresh.dataset.who;
+  fresh.dataset.address = wanted;
+  dropQuestion();
+  if (isResumed && draft?.querySelector("[data-draft=changed]")) {
+    screen.replaceChildren(draft);
+  } else {
+    screen.replaceChildren(fresh);
+    prepare(fresh);
+  }
   [shown, isPaused] = [wanted, false];
-  prepare(fresh);
   document.title = `${title ?? ""} · ${byId("name").textContent}`;
   if (viewer) byId("viewer").textContent = viewer;
   for (const link of all("nav a")) link.ariaCurrent = link.getAttribute("href") === section ? "page" : null;
@@ -88,15 +113,17 @@ function replace(fresh, wanted) {
   const same = focused && document.getElementById(focused);
   if (same) return same.focus();
   scrollTo(0, 0);
-  fresh.querySelector("h1")?.focus({ preventScroll: true });
+  screen.querySelector("h1")?.focus({ preventScroll: true });
 }
 
 /** @param {HTMLElement} fresh @param {boolean} isAfterAction */
 function refresh(fresh, isAfterAction) {
   const hadFocus = screen.contains(document.activeElement);
   const isHeld = !isAfterAction && all("[data-holds]").some(isInUse);
-  /** @param {Element} it */
-  const isKept = (it) => it.matches("[data-keep], [aria-busy]") || (isHeld && it.matches("[data-holds]"));
+  /** @param {Element} old @param {Element} now */
+  const isKept = (old, now) =>
+    (old.hasAttribute("data-keep") && old.getAttribute("data-keep") === now.getAttribute("data-keep")) ||
+    old.matches(isHeld ? "[aria-busy], [data-holds]" : "[aria-busy]");
   morph(screen.firstElementChild ?? screen, fresh, isKept);
   if (hadFocus && !screen.contains(document.activeElement)) screen.querySelector("h1")?.focus({ preventScroll: true });
   showPace(isHeld);

@@ -70,11 +70,11 @@ export function openInTab(url) {
 /**
  * Returns the answer's text, or throws a Problem.
  * @param {string} to
- * @param {{ form?: URLSearchParams, isRefresh?: boolean }} options
+ * @param {{ form?: URLSearchParams, kept?: string[] }} options With `kept`, it is a refresh, and the page has those parts.
  */
-export async function call(to, { form, isRefresh } = {}) {
+export async function call(to, { form, kept } = {}) {
   if (!/^[!-~]+$/.test(link.token)) throw new Problem(401, "there is no token");
-  const headers = { authorization: `Bearer ${link.token}`, ...(isRefresh && { "hooklane-refresh": "1" }) };
+  const headers = { authorization: `Bearer ${link.token}`, ...(kept && { "hooklane-kept": kept.join(" ") }) };
   const request = form ? { method: "POST", body: form } : { signal: AbortSignal.timeout(SCREEN_TIME) };
   let response, text;
   try {
