@@ -1,6 +1,9 @@
 //! An endpoint, parsed once for many requests.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -15,7 +18,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::oauth2::Grant;
+use super::{oauth2::Grant, redact::Redactor};
 use crate::model::{endpoint::Endpoint, invalid::quoted, settings, url::origin};
 
 /// Stands for one endpoint with its origin and its credentials, in the caches of clients and tokens.
@@ -34,6 +37,7 @@ pub struct Destination {
     secrets: Vec<(Secret, DateTime<Utc>)>,
     headers: HeaderMap,
     pub(super) signature_headers: Vec<(HeaderName, Scheme)>,
+    redactor: OnceLock<Arc<Redactor>>,
 }
 
 impl Destination {
@@ -63,6 +67,7 @@ impl Destination {
             fingerprint: Sha256::digest(caller.encode_to_vec()).into(),
             oauth2: caller.oauth2.as_ref().map(Grant::new).transpose()?,
             tls: caller.tls,
+            redactor: OnceLock::new(),
             url: settings.url.parse()?,
             url_text: settings.url.as_str().into(),
             format: settings.format(),
@@ -87,6 +92,12 @@ impl Destination {
             .filter(|(_, end)| *end > now)
             .map(|(secret, _)| secret.clone())
             .collect()
+    }
+
+    /// For the response to a request that had these bearer tokens.
+    pub(super) fn redactor(&self, tokens: &[HeaderValue]) -> Arc<Redactor> {
+        let make = || Arc::new(Redactor::new(&self.credentials(tokens)));
+        if tokens.is_empty() { self.redactor.get_or_init(make).clone() } else { make() }
     }
 
     /// All that a response must not give away.

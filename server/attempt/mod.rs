@@ -26,7 +26,6 @@ pub use self::{
 use self::{
     network::{Deadline, Fault},
     oauth2::Tokens,
-    redact::Redactor,
 };
 use crate::model::attempt::{Attempt, Carried, Class, Excess, Outcome};
 
@@ -81,16 +80,12 @@ impl Sender {
         let outcome;
         (outcome, attempt.error) = match result {
             Ok(response) => {
-                let Response { status, retry_after, headers, body, .. } = &response;
+                let (error, redactor) = (cause(&response), to.redactor(&tokens));
+                let Response { status, retry_after, headers, body, .. } = response;
                 attempt.status = Some(status.as_u16());
-                if !body.is_empty() || !headers.is_empty() {
-                    let credentials = to.credentials(&tokens);
-                    let redactor = Redactor::new(&credentials);
-                    attempt.response_headers = redactor.redact(headers);
-                    attempt.response = redactor.redact(body);
-                }
-                let (class, excess) = (class_of(*status), excess_of(*status));
-                (Outcome { class, retry_after: *retry_after, excess }, cause(&response))
+                (attempt.response_headers, attempt.response) =
+                    (redactor.redact(headers), redactor.redact(body));
+                (Outcome { class: class_of(status), retry_after, excess: excess_of(status) }, error)
             }
             Err(Fault::Theirs(cause)) => (Class::Unavailable.into(), cause),
             Err(Fault::Unfinished(cause)) => {

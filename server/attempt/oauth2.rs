@@ -206,7 +206,7 @@ fn complaint(response: &Response, url: &Url, to: &Destination) -> String {
     // Not every token that may read errors may read the path.
     let mut hidden = to.credentials(&[]);
     hidden.push(url[Position::BeforePath..].into());
-    let said = Redactor::new(&hidden).redact(&said);
+    let said = Redactor::new(&hidden).redact(said);
     let said: String =
         String::from_utf8_lossy(&said).replace(char::is_control, " ").chars().take(200).collect();
     format!(

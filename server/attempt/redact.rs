@@ -1,37 +1,52 @@
 //! Takes an endpoint's credentials out of a response, since some receivers echo the request.
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::HashSet;
 
 use crate::model::audit::HIDDEN;
 
 /// Any run of this many bytes from a credential is hidden. So one is found even where the response
 /// has escaped some of its characters, or was cut off in the middle of it.
-const RUN: usize = 8;
+const RUN: usize = size_of::<u64>();
 /// A value shorter than this is too likely to be there by chance, and too weak to guard anything.
 const SHORTEST: usize = 4;
 
-pub struct Redactor<'a> {
-    runs: HashSet<&'a [u8]>,
-    lengths: Vec<usize>,
+pub struct Redactor {
+    /// For each length of run that there is, those runs.
+    runs: Vec<(usize, HashSet<u64>)>,
 }
 
-impl<'a> Redactor<'a> {
-    pub fn new(credentials: &'a [Vec<u8>]) -> Self {
-        let credentials = || credentials.iter().filter(|it| it.len() >= SHORTEST);
-        let mut runs = HashSet::with_capacity(credentials().map(Vec::len).sum());
-        runs.extend(credentials().flat_map(|it| it.windows(it.len().min(RUN))));
-        let is_used = |length: &usize| credentials().any(|it| it.len().min(RUN) == *length);
-        Self { runs, lengths: (SHORTEST..=RUN).filter(is_used).collect() }
+/// Each run of a length as a number, in order.
+fn runs(bytes: &[u8], length: usize) -> impl Iterator<Item = u64> {
+    let shifted = bytes.iter().scan(0, move |run: &mut u64, byte| {
+        *run = *run << 8 | u64::from(*byte);
+        Some(*run << (8 * (RUN - length)))
+    });
+    shifted.skip(length - 1)
+}
+
+impl Redactor {
+    pub fn new(credentials: &[Vec<u8>]) -> Self {
+        let of_length = |length: usize| {
+            let fitting = credentials.iter().filter(|it| it.len().min(RUN) == length);
+            (length, fitting.flat_map(|it| runs(it, length)).collect::<HashSet<_>>())
+        };
+        Self {
+            runs: (SHORTEST..=RUN).map(of_length).filter(|(_, runs)| !runs.is_empty()).collect(),
+        }
     }
 
-    pub fn redact(&self, response: &[u8]) -> Vec<u8> {
-        let mut is_secret = vec![false; response.len()];
-        for length in &self.lengths {
+    pub fn redact(&self, response: Vec<u8>) -> Vec<u8> {
+        let mut is_secret = Vec::new();
+        for (length, secret) in &self.runs {
             for (at, _) in
-                response.windows(*length).enumerate().filter(|it| self.runs.contains(it.1))
+                runs(&response, *length).enumerate().filter(|(_, run)| secret.contains(run))
             {
+                is_secret.resize(response.len(), false);
                 is_secret[at..at + length].fill(true);
             }
+        }
+        if is_secret.is_empty() {
+            return response;
         }
         let (mut redacted, mut at) = (Vec::with_capacity(response.len()), 0);
         for stretch in is_secret.chunk_by(|a, b| a == b) {
@@ -51,7 +66,7 @@ mod tests {
     use super::*;
 
     fn redact(response: &[u8], credentials: &[Vec<u8>]) -> Vec<u8> {
-        Redactor::new(credentials).redact(response)
+        Redactor::new(credentials).redact(response.into())
     }
 
     #[test]

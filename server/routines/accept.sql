@@ -1,13 +1,14 @@
 -- Stores events and their deliveries, all or none. The server has matched the patterns and laid out
 -- the numbers (model/layout.rs); this checks what that rested on, and writes.
 
--- Writes the ledger's rows for the numbers that follow `base`.
+-- Writes the ledger's rows for the numbers that follow `base`. Each slice of an argument would copy all of it,
+-- so it is copied once.
 CREATE FUNCTION routines.enter_in_ledger(base bigint, drawn_at timestamptz, endpoints bigint[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO hooklane.ledger (first_seq, last_seq, at, endpoints)
-    SELECT base + n, base + least(n + 127, cardinality(endpoints)), drawn_at, endpoints[n:n + 127]
-    FROM generate_series(1, cardinality(endpoints), 128) n;
+    SELECT base + n, base + least(n + 127, cardinality(endpoints)), drawn_at, flat[n:n + 127]
+    FROM (SELECT endpoints || '{}' AS flat OFFSET 0) once, generate_series(1, cardinality(endpoints), 128) n;
     RETURN FOUND;
 END $$;
 

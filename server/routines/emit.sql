@@ -60,6 +60,7 @@ DECLARE
     -- `coalesce` takes a domain for its base type.
     kind regtype := pg_typeof(coalesce(data, NULL));
     bytes bytea;
+    texts text;
     problem text;
     same boolean;
 BEGIN
@@ -75,9 +76,13 @@ BEGIN
     subject := coalesce(subject, '');
     source := coalesce(source, '');
     ordering_key := coalesce(ordering_key, '');
-    PERFORM hooklane.check_text('owner', owner), hooklane.check_text('type', type),
-            hooklane.check_text('subject', subject), hooklane.check_text('source', source),
-            hooklane.check_text('ordering_key', ordering_key);
+    -- Texts that pass together pass one by one, which saves five calls.
+    texts := concat(owner, type, subject, source, ordering_key);
+    IF octet_length(texts) > 255 OR texts COLLATE "C" ~ '[\u0001-\u001f\u007f-\u009f]' THEN
+        PERFORM hooklane.check_text('owner', owner), hooklane.check_text('type', type),
+                hooklane.check_text('subject', subject), hooklane.check_text('source', source),
+                hooklane.check_text('ordering_key', ordering_key);
+    END IF;
     problem := CASE
         WHEN coalesce(owner, '') = '' THEN 'owner: is required'
         WHEN owner = '_system' THEN 'owner: `_system` is reserved for Hooklane''s own alerts'

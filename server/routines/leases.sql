@@ -4,9 +4,12 @@
 CREATE FUNCTION routines.in_shards(endpoint bigint, shards bigint) RETURNS boolean
 LANGUAGE sql IMMUTABLE RETURN (shards >> (endpoint % 64)::integer) & 1 = 1;
 
--- Whether a lease may send to an endpoint. Its `shards` are NULL if it has ended or is void.
+-- Whether a lease may send to an endpoint. Its `shards` are NULL if it has ended or is void. It must lack
+-- none of the shards that it needs: the endpoint's, or none if it holds the endpoint itself. `shards` stands only
+-- once, or Postgres would not inline this where that is a subquery.
 CREATE FUNCTION routines.may_send(lease bigint, shards bigint, endpoint bigint, held_by bigint) RETURNS boolean
-LANGUAGE sql IMMUTABLE RETURN shards IS NOT NULL AND coalesce(held_by = lease, routines.in_shards(endpoint, shards));
+LANGUAGE sql IMMUTABLE
+RETURN ((~shards) & CASE WHEN held_by IS NULL THEN 1::bigint << (endpoint % 64)::integer WHEN held_by = lease THEN 0 END = 0) IS true;
 
 CREATE FUNCTION routines.shards_of(lease bigint) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
 BEGIN

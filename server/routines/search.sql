@@ -2,7 +2,7 @@
 -- `meta.indexed_queue`, and the newest are read directly, so a result is always complete.
 
 -- Adds a stretch to the index, or returns false if another server has. A term's events are those from its start
--- up to its end in `seqs`.
+-- up to its end in `seqs`. Each slice of an argument would copy all of it, so it is copied once.
 CREATE FUNCTION routines.index_stretch(after bigint, upto bigint, terms integer[], starts integer[], ends integer[], seqs bigint[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -14,7 +14,8 @@ BEGIN
     INSERT INTO hooklane.indexed_stretches (first_seq, last_seq, earliest, latest)
     SELECT after + 1, upto, coalesce(min(at), 'infinity'), coalesce(max(at), '-infinity') FROM routines.ledger_over(after, upto);
     INSERT INTO hooklane.event_terms (stretch, term, seqs)
-    SELECT after + 1, terms[n], seqs[starts[n]:ends[n]] FROM generate_subscripts(terms, 1) n;
+    SELECT after + 1, terms[n], flat[starts[n]:ends[n]]
+    FROM (SELECT seqs || '{}' AS flat OFFSET 0) once, generate_subscripts(terms, 1) n;
     UPDATE hooklane.meta SET indexed_queue = upto;
     RETURN true;
 END $$;

@@ -67,7 +67,7 @@ impl Response {
 }
 
 fn as_lines(headers: &HeaderMap) -> Vec<u8> {
-    let mut lines = Vec::new();
+    let mut lines = Vec::with_capacity(48 * headers.len().min(16));
     for (name, value) in headers {
         let line = [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\n"];
         let is_secret = ["cookie", "authorization"].iter().any(|it| name.as_str().contains(it));
