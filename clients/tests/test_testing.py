@@ -1,17 +1,18 @@
 """The helpers for an application's tests, and the code in docs/testing.md."""
 
+import asyncio
 import os
 import re
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from hooklane import new_event, v1
+from hooklane import AsyncClient, new_event, v1
 from hooklane.testing import TemporaryServer
 from programs import INSTALLED, wait_until
 
@@ -114,6 +115,36 @@ def test_a_wait_ends_with_the_event_or_names_what_came_instead(hooklane: Tempora
     emitter.start()
     assert hooklane.wait_for(lambda event: event.data > 1, timeout=30).data == 2
     emitter.join()
+
+
+def test_the_helper_ignores_the_developers_postgres(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("PGHOSTADDR", "not an address")
+    with TemporaryServer() as server:
+        assert server.events() == []
+
+
+def test_a_generator_is_no_handler_and_confirms_nothing(hooklane: TemporaryServer) -> None:
+    client, stop = hooklane.client, threading.Event()
+    endpoint = v1.Endpoint(id="p", owner="acme", pull=True)
+    client.endpoints.CreateEndpoint(v1.CreateEndpointRequest(endpoint=endpoint))
+    client.emit("acme", "a", 1)
+
+    def handle(event: v1.Event) -> Iterator[v1.Event]:
+        stop.set()
+        return (it for it in [event])
+
+    async def handle_async(event: v1.Event) -> AsyncIterator[v1.Event]:
+        yield event
+
+    async def consume() -> None:
+        async with AsyncClient(hooklane.address, hooklane.token) as client:
+            await asyncio.wait_for(client.consume("p", handle_async), 10)
+
+    with pytest.raises(TypeError, match="generator"):
+        client.consume("p", handle, stop=stop)
+    with pytest.raises(TypeError, match="generator"):
+        asyncio.run(consume())
+    assert len(client.deliveries.PullEvents(v1.PullEventsRequest(endpoint_id="p")).events) == 1
 
 
 def test_a_server_that_cannot_start_is_an_error(monkeypatch: pytest.MonkeyPatch) -> None:

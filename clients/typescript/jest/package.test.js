@@ -36,9 +36,22 @@ test("a connection that breaks is tried again", async () => {
 });
 
 test("what JSON would lose is refused", () => {
-  for (const data of [new Map(), new Date(NaN)]) {
+  const ours = [new Map(), new Set(), new Date(NaN)];
+  // Node makes the clones outside the sandbox.
+  for (const data of [...ours, ...globalThis.structuredClone(ours)]) {
     expect(() => newEvent("acme", "a", data)).toThrow(TypeError);
   }
+});
+
+test("a generator is no handler, and confirms nothing", async () => {
+  const { client } = hooklane;
+  await client.endpoints.createEndpoint({ endpoint: { id: "p", owner: "acme", pull: true } });
+  await client.emit("acme", "a", 1);
+
+  const options = { signal: globalThis.AbortSignal.timeout(10_000) };
+  await expect(client.consume("p", async function* () {}, options)).rejects.toThrow("generator");
+
+  expect((await client.deliveries.pullEvents({ endpointId: "p" })).events).toHaveLength(1);
 });
 
 test("a reset leaves nothing, not even what SQL has just committed", async () => {
@@ -71,6 +84,7 @@ test("events come oldest first across pages", async () => {
   const data = async (filter) => (await hooklane.events(filter)).map((event) => event.data);
   expect(await data()).toEqual([...numbers, 1000]);
   expect(await data({ type: "b" })).toEqual([1000]);
+  expect(await data({ owner: "", type: "b" })).toEqual([1000]);
   expect(await data({ owner: "other" })).toEqual([1000]);
 });
 

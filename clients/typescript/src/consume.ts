@@ -1,5 +1,7 @@
 // The loop over a pull endpoint.
 
+import { types } from "node:util";
+
 import type { Client as Service } from "@connectrpc/connect";
 
 import type { Connections } from "./connections.js";
@@ -41,7 +43,12 @@ export async function handlePages(
       await pause(RECONNECT_PAUSE_MS, signal);
       continue;
     }
-    for (const event of page.events) await handler(event);
+    for (const event of page.events) {
+      // A generator function returns before its body runs, so its page must not be confirmed.
+      if (types.isGeneratorObject(await handler(event))) {
+        throw new TypeError("a handler cannot be a generator");
+      }
+    }
     ack = page.receipt;
   }
   return ack;

@@ -1,6 +1,7 @@
 // Events made from native values.
 
 import { randomBytes } from "node:crypto";
+import { types } from "node:util";
 
 import { create } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
@@ -55,12 +56,13 @@ export function newEvent(
 }
 
 function refuseLoss(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  // Not `instanceof`, which misses values from another realm, such as Node's own under Jest.
   // By now `toJSON` has turned an invalid Date into null, so look at the original.
-  const number = value === null && this[key] instanceof Date ? this[key].getTime() : value;
-  if ((typeof number === "number" || number instanceof Number) && !Number.isFinite(+number)) {
+  const number = value === null && types.isDate(this[key]) ? this[key].getTime() : value;
+  if ((typeof number === "number" || types.isNumberObject(number)) && !Number.isFinite(+number)) {
     throw new TypeError(`the data is not JSON: "${key}" is ${String(this[key])}`);
   }
-  if (value instanceof Map || value instanceof Set) {
+  if (types.isMap(value) || types.isSet(value)) {
     throw new TypeError(`the data is not JSON: "${key}" is a ${value.constructor.name}`);
   }
   return value;

@@ -98,7 +98,7 @@ export class TemporaryServer {
     const request = { owner, type, pageSize: 1000, pageToken: "" };
     do {
       const page = await this.client.deliveries.listEvents(request);
-      events.push(...page.events.filter((event) => owner ?? event.owner !== SYSTEM_OWNER));
+      events.push(...page.events.filter((it) => owner === it.owner || it.owner !== SYSTEM_OWNER));
       request.pageToken = page.nextPageToken;
     } while (request.pageToken);
     return events.reverse().map(parse).filter(where);

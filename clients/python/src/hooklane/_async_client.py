@@ -14,7 +14,7 @@ import grpc
 from hooklane import v1
 from hooklane._async_channel import AsyncChannel
 from hooklane._event import batch_request, emit_request, new_event
-from hooklane._resume import RECONNECT_PAUSE, SILENCE, OnDisconnect, Pull, Watch
+from hooklane._resume import RECONNECT_PAUSE, SILENCE, OnDisconnect, Pull, Watch, refuse_generator
 from hooklane._retry import EMIT_TIMEOUT, TRY_TIMEOUT, Limits, Tries
 from hooklane._target import Target
 from hooklane.v1.delivery_pb2_grpc import DeliveryServiceStub
@@ -143,6 +143,7 @@ class AsyncClient:
                 for event in page.events:
                     if inspect.isawaitable(result := handler(event)):
                         await result
+                    refuse_generator(result)
                 pull.receipt = page.receipt
         except asyncio.CancelledError:
             with suppress(grpc.RpcError):

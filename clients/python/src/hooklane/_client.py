@@ -15,7 +15,7 @@ import grpc
 from hooklane import v1
 from hooklane._channel import Channel
 from hooklane._event import batch_request, emit_request, new_event
-from hooklane._resume import RECONNECT_PAUSE, SILENCE, OnDisconnect, Pull, Watch
+from hooklane._resume import RECONNECT_PAUSE, SILENCE, OnDisconnect, Pull, Watch, refuse_generator
 from hooklane._retry import EMIT_TIMEOUT, TRY_TIMEOUT, Limits, Tries
 from hooklane._target import Target
 from hooklane._watchdog import Watchdog
@@ -164,6 +164,7 @@ class Client:
                     if inspect.iscoroutine(unfinished := handler(event)):
                         unfinished.close()
                         raise TypeError("an async handler needs AsyncClient")
+                    refuse_generator(unfinished)
                 pull.receipt = page.receipt
         except (KeyboardInterrupt, SystemExit):
             with suppress(grpc.RpcError):

@@ -1,5 +1,6 @@
 """How a watch and a pull loop go on after a failure. The clients do the calling and the waiting."""
 
+import inspect
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -16,6 +17,12 @@ SILENCE = 45.0
 _PULL_WAIT = timedelta(seconds=30)
 
 OnDisconnect = Callable[[grpc.RpcError], object]
+
+
+def refuse_generator(result: object) -> None:
+    """A handler with `yield` returns before its body runs, so its page must not be confirmed."""
+    if inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise TypeError("a handler cannot be a generator")
 
 
 class _Resuming:

@@ -69,7 +69,8 @@ class TemporaryServer:
             self.token: str = ready["token"]
             self.database_url: str = ready["database_url"]
             self.client = Client(self.address, self.token)
-            self._database = psycopg.connect(self.database_url, autocommit=True)
+            # Unless it is given, libpq takes it from PGHOSTADDR, and goes there and not to the URL.
+            self._database = psycopg.connect(self.database_url, hostaddr="", autocommit=True)
         except BaseException:
             self._stop()
             raise
