@@ -11,7 +11,7 @@ use super::{address, origin};
 
 #[derive(Args)]
 pub struct Portal {
-    /// A second port, for the internet. It has the portal, and takes only owners' tokens
+    /// A second port, for the internet. It has the portal, and takes only tokens of the roles `owner` and `pull`
     #[arg(long, env = "HOOKLANE_PUBLIC_LISTEN", value_name = "ADDRESS", value_parser = address)]
     pub public_listen: Option<SocketAddr>,
     /// Where customers reach the portal's port, such as https://example.com/hooks [default: its own address]

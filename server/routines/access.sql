@@ -8,6 +8,9 @@
 -- Two idioms, here and in other statements, keep a plan in the order in which it is written:
 --   `(… OFFSET 0)` runs that subquery as it stands. No outer condition or join is moved into it.
 --   `LATERAL (… LIMIT 1)` looks one row up for each outer row. The planner cannot turn that join around.
+--
+-- The API's sessions plan each statement anew, even inside a routine. One that they call for each of many
+-- rows sets `plan_cache_mode`, or most of its time would go to planning.
 
 -- The ledger's rows that hold any number after `after`, up to `upto`.
 CREATE FUNCTION routines.ledger_over(after bigint, upto bigint) RETURNS SETOF hooklane.ledger

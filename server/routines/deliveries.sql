@@ -23,7 +23,8 @@ CREATE FUNCTION routines.wake(endpoint_num bigint) RETURNS void LANGUAGE sql AS 
     UPDATE hooklane.endpoints SET version = nextval('hooklane.log_counter'), probe_at = NULL WHERE num = endpoint_num
 $$;
 
-CREATE FUNCTION routines.skip(endpoint_num bigint, seqs bigint[]) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION routines.skip(endpoint_num bigint, seqs bigint[]) RETURNS bigint
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     skipped bigint := routines.abandon(endpoint_num, seqs, 'skipped');
 BEGIN
@@ -135,7 +136,7 @@ END $$;
 
 -- Whether an event was ever queued for an endpoint. It knows even once retention has taken that delivery.
 CREATE FUNCTION routines.was_queued(endpoint_num bigint, event bigint, fanout integer) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM hooklane.replays WHERE event_seq = event AND endpoint = endpoint_num)
         OR EXISTS (SELECT FROM routines.ledger_over(event, event + fanout)

@@ -4,7 +4,7 @@
 -- False if its owner has `most` already.
 CREATE FUNCTION routines.create_endpoint(
     new_id text, new_owner text, new_settings jsonb, new_key_id bigint, new_sealed bytea, disabled boolean, most bigint
-) RETURNS boolean LANGUAGE plpgsql AS $$
+) RETURNS boolean LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     now_seq bigint := routines.next_log_seq();
 BEGIN

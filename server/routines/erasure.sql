@@ -1,6 +1,7 @@
 -- Erasing one event. Its row stays, with no data, so that its id counts as used.
 
-CREATE FUNCTION routines.is_erased(event bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION routines.is_erased(event bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM hooklane.events WHERE seq = event AND octet_length(data) = 0);
 END $$;
@@ -10,7 +11,8 @@ CREATE FUNCTION routines.without_quotes(cause text) RETURNS text LANGUAGE sql IM
 RETURN regexp_replace(cause, '(the (filter|template) has failed): .*', '\1');
 
 -- A batch's response goes for all of its members.
-CREATE FUNCTION routines.forget_responses(endpoint_num bigint, delivery_seq bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION routines.forget_responses(endpoint_num bigint, delivery_seq bigint) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM routines.lock_log();
     UPDATE hooklane.endpoints SET last_error = routines.without_quotes(last_error)

@@ -44,7 +44,8 @@ pub struct Client {
 #[derive(Debug)]
 struct Shared {
     endpoint: Endpoint,
-    channel: Mutex<Channel>,
+    /// With how often it has been replaced.
+    channel: Mutex<(Channel, u64)>,
     bearer: Bearer,
 }
 
@@ -81,18 +82,21 @@ impl Client {
         let mut bearer: AsciiMetadataValue =
             format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
         bearer.set_sensitive(true);
-        let shared =
-            Arc::new(Shared { endpoint, channel: Mutex::new(channel), bearer: Bearer(bearer) });
+        let shared = Arc::new(Shared {
+            endpoint,
+            channel: Mutex::new((channel, 0)),
+            bearer: Bearer(bearer),
+        });
         Ok(Self { shared, emit_timeout: emit::TIMEOUT })
     }
 
-    fn channel(&self) -> MutexGuard<'_, Channel> {
+    fn channel(&self) -> MutexGuard<'_, (Channel, u64)> {
         self.shared.channel.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The connection, for a client of your own making.
     pub fn transport(&self) -> Transport {
-        InterceptedService::new(self.channel().clone(), self.shared.bearer.clone())
+        InterceptedService::new(self.channel().0.clone(), self.shared.bearer.clone())
     }
 
     /// `EmitService`.
@@ -126,8 +130,13 @@ impl Client {
         limit: Duration,
         call: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Status> {
+        let used = self.channel().1;
         tokio::time::timeout(limit, call).await.unwrap_or_else(|elapsed| {
-            *self.channel() = self.shared.endpoint.connect_lazy();
+            // Calls that time out on one connection replace it once.
+            let mut channel = self.channel();
+            if channel.1 == used {
+                *channel = (self.shared.endpoint.connect_lazy(), used + 1);
+            }
             let mut status =
                 Status::deadline_exceeded(format!("the server gave no answer within {limit:.1?}"));
             status.set_source(Arc::new(elapsed));
