@@ -15,7 +15,7 @@ pub struct Timed {
 pub fn time(url: &str) -> Timed {
     let began = Instant::now();
     let mut console = Console::open(url);
-    let opens_ms = until_shown(&console, began, &["1/200+", "HTTP 204"]);
+    let opens_ms = until_shown(&console, began, &["1/200+", "HTTP 200"]);
     let press = |row| {
         std::thread::sleep(Duration::from_millis(30));
         let began = Instant::now();

@@ -7,6 +7,7 @@ CREATE FUNCTION routines.create_endpoint(
 ) RETURNS boolean LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     now_seq bigint := routines.next_log_seq();
+    new_num bigint;
 BEGIN
     INSERT INTO hooklane.owners AS o (owner, version, removal_version, endpoint_count) VALUES (new_owner, now_seq, now_seq, 1)
     ON CONFLICT (owner) DO UPDATE SET version = now_seq, endpoint_count = o.endpoint_count + 1 WHERE o.endpoint_count < most;
@@ -16,9 +17,10 @@ BEGIN
             VALUES (new_id, new_owner, new_settings, new_key_id, new_sealed, CASE WHEN disabled THEN 'requested' END, now_seq)
             RETURNING num
         )
-        INSERT INTO hooklane.tallies (endpoint) SELECT num FROM created;
+        INSERT INTO hooklane.tallies (endpoint) SELECT num FROM created RETURNING endpoint INTO new_num;
+        PERFORM routines.note_text(new_num);
     END IF;
-    RETURN FOUND;
+    RETURN new_num IS NOT NULL;
 END $$;
 
 -- The caller holds the log lock.
@@ -83,6 +85,7 @@ BEGIN
         settings = new_settings, key_id = new_key_id, sealed = new_sealed, version = now_seq,
         round = round + may_mend::integer, probe_at = CASE WHEN NOT may_mend THEN probe_at END
     WHERE num = endpoint_num;
+    PERFORM routines.note_text(endpoint_num);
     UPDATE hooklane.owners SET version = now_seq
     WHERE owner = e.owner AND e.settings -> 'event_types' IS DISTINCT FROM new_settings -> 'event_types';
     PERFORM routines.set_health(endpoint_num, '{"consecutive_failures": 0, "stalled": false}', '', '{}')
@@ -111,6 +114,7 @@ BEGIN
     INSERT INTO hooklane.purges (endpoint, owner) SELECT num, owner FROM gone;
     GET DIAGNOSTICS deleted = ROW_COUNT;
     IF deleted > 0 THEN
+        PERFORM routines.note_text(num) FROM unnest(nums) num;
         UPDATE hooklane.owners SET version = now_seq, removal_version = now_seq, endpoint_count = endpoint_count - deleted
         WHERE owner = of_owner;
         DELETE FROM hooklane.owners WHERE owner = of_owner AND endpoint_count = 0;

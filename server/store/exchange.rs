@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Result, Store, statement::Statement, stored_endpoint::StoredEndpoint};
+use super::{Result, Store, packed::unpack, statement::Statement, stored_endpoint::StoredEndpoint};
 use crate::model::{endpoint::Endpoint, event::Event};
 
 static EXCHANGE: Statement = Statement::new(
@@ -51,7 +51,8 @@ pub struct Exchange {
 
 impl Store {
     pub async fn exchange(&self, attempt: i64) -> Result<Option<Exchange>> {
-        self.api.optional(EXCHANGE.query().bind(attempt)).await
+        let stored: Option<Exchange> = self.api.optional(EXCHANGE.query().bind(attempt)).await?;
+        Ok(stored.map(|it| Exchange { response_headers: unpack(&it.response_headers), ..it }))
     }
 
     /// In order. Some may be gone.

@@ -23,6 +23,7 @@ mod inbox;
 mod index;
 mod leases;
 mod outcomes;
+mod packed;
 mod poll;
 mod pull;
 mod queue;

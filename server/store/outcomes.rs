@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     AttemptRow, Result, Store,
+    packed::pack,
     statement::{Statement, column},
 };
 use crate::{
@@ -87,7 +88,7 @@ impl Finished {
             "status": attempt.status,
             "error": attempt.error,
             "response": hex::encode(&attempt.response),
-            "response_headers": hex::encode(&attempt.response_headers),
+            "response_headers": hex::encode(pack(&attempt.response_headers)),
             "version": judgement.version,
             "failures": judgement.failures,
             "overtaken": judgement.overtaken,
@@ -154,7 +155,7 @@ impl Store {
             .bind(column(&successes, |(it, ..)| it.attempt.status.map(u16::cast_signed)))
             .bind(column(&successes, |(it, ..)| it.judgement.version))
             .bind(column(&successes, |(it, ..)| {
-                unless_in_a_batch(it, &it.attempt.response_headers)
+                pack(unless_in_a_batch(it, &it.attempt.response_headers))
             }))
             .bind(column(&successes, |(it, ..)| unless_in_a_batch(it, &it.attempt.response)))
             .bind((!notable.is_empty()).then_some(Value::Array(notable)));
@@ -203,7 +204,7 @@ impl Store {
             .bind(&endpoint.id)
             .bind(&endpoint.owner)
             .bind(&attempt.batch_id)
-            .bind(&attempt.response_headers)
+            .bind(pack(&attempt.response_headers))
             .bind(endpoint.version)
             .bind(event.time)
             .bind(&event.source)

@@ -20,6 +20,7 @@ const ROUTINES: &str = concat!(
     include_str!("../routines/leases.sql"),
     include_str!("../routines/record.sql"),
     include_str!("../routines/endpoints.sql"),
+    include_str!("../routines/status.sql"),
     include_str!("../routines/deliveries.sql"),
     include_str!("../routines/pull.sql"),
     include_str!("../routines/fold.sql"),

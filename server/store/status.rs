@@ -10,40 +10,22 @@ use super::{
 };
 use crate::model::behind::Lately;
 
-/// `$5` is known when this is planned, so each CASE folds to a column or a constant. The counts are
-/// what the last fold has summed up, and the rest.
+/// `$5` and `$9` are known when this is planned, so each CASE folds to a column or a constant, and one half
+/// of the union folds away.
 static LIST: Statement = Statement::new(
-    "SELECT e.num, e.trouble, e.id, e.owner, e.settings, e.created_at, e.disabled_reason, e.consecutive_failures,
-            coalesce(e.updated_at, e.created_at) AS updated_at, e.key_id, e.sealed,
-            e.failing_upto IS NOT NULL AS failing, e.stalled AND e.disabled_reason IS NULL AS stalled, e.last_error,
-            t.pending - since.count
-                + (SELECT count(*) FROM routines.deliveries_to(e.num) WHERE seq > m.folded_queue)
-                + (SELECT coalesce(sum(pending), 0)::bigint FROM hooklane.tally_changes
-                   WHERE endpoint = e.num AND log_seq > m.folded_log) AS pending,
-            t.delivered + since.count AS delivered, head.seq AS head, head.queued_at AS oldest_at,
-            CASE WHEN e.disabled_reason IS NULL AND (e.last_error <> '' OR head.attempt_count > 0) AND head.seq IS NOT NULL
-                 THEN greatest(e.probe_at, routines.next_retry(e.num, e.round)) END AS next_attempt_at,
-            e.behind AND e.disabled_reason IS NULL AND head.seq IS NOT NULL AS behind, lately.seconds, lately.failed,
-            (SELECT handed_at FROM hooklane.pages WHERE e.behind AND endpoint = e.num) AS pulled_at,
-            (SELECT size FROM routines.batch_of(lately.newest) WHERE e.behind) AS batch_size
-     FROM (
-         SELECT * FROM hooklane.endpoints
+    "SELECT * FROM routines.statuses(ARRAY(
+         SELECT num FROM (
+             SELECT * FROM hooklane.endpoints WHERE $9::bigint[] IS NULL
+             UNION ALL
+             (SELECT * FROM hooklane.endpoints WHERE $9 IS NOT NULL AND num = ANY ($9) OFFSET 0)
+         ) e
          WHERE ($1 = '' OR id = $1) AND ($2 = '' OR owner = $2) AND strpos(haystack, $3) > 0
            AND ($4 OR strpos(lower(concat_ws(' ', id, owner, settings ->> 'description',
                                              split_part(settings ->> 'url', '/', 3))), $3) > 0)
            AND CASE WHEN $5 THEN (trouble, num) > ($6, $7) WHEN $1 = '' THEN num > $7 ELSE true END
-         ORDER BY CASE WHEN $5 THEN trouble END, CASE WHEN $1 = '' THEN num END LIMIT $8
-     ) e
-     CROSS JOIN (SELECT * FROM hooklane.meta LIMIT 1) m
-     CROSS JOIN LATERAL (SELECT * FROM hooklane.tallies WHERE endpoint = e.num LIMIT 1) t
-     CROSS JOIN routines.delivered_since(e.num, m.folded_log) since
-     LEFT JOIN LATERAL (SELECT * FROM routines.pending_to(e.num) ORDER BY seq LIMIT 1) head ON true
-     CROSS JOIN LATERAL (
-         SELECT avg(duration_us)::float8 / 1e6 AS seconds, max(seq) AS newest, max(status) FILTER (WHERE NOT success) AS failed
-         FROM (SELECT * FROM routines.attempts_to(e.num, 9e18::bigint, false, 20) WHERE e.behind OFFSET 0) a
-     ) lately
-     ORDER BY CASE WHEN $5 THEN e.trouble END, e.num",
+         ORDER BY CASE WHEN $5 THEN trouble END, CASE WHEN $1 = '' THEN num END LIMIT $8))",
 );
+static CANDIDATES: Statement = Statement::new("SELECT routines.endpoints_with($1)");
 
 /// An endpoint as listings show it.
 #[derive(sqlx::FromRow)]
@@ -100,16 +82,22 @@ impl Store {
         after: (i32, i64),
         limit: usize,
     ) -> Result<Vec<EndpointRow>> {
+        let text = filter.query.to_ascii_lowercase();
+        let candidates: Option<Vec<i64>> = match !text.is_empty() && filter.owner.is_empty() {
+            true => self.api.value(CANDIDATES.query().bind(&text)).await?,
+            false => None,
+        };
         let query = LIST
             .query()
             .bind(filter.id)
             .bind(filter.owner)
-            .bind(filter.query.to_ascii_lowercase())
+            .bind(text)
             .bind(filter.query_paths)
             .bind(filter.trouble_first)
             .bind(after.0)
             .bind(after.1)
-            .bind(limit as i64);
+            .bind(limit as i64)
+            .bind(candidates);
         let mut rows: Vec<EndpointRow> = self.api.all(query).await?;
         for row in &mut rows {
             let secrets =

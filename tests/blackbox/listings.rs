@@ -253,3 +253,37 @@ async fn waiting_deliveries_are_listed_and_counted_between_two_folds() {
     let events: Vec<_> = listed.deliveries.into_iter().map(|it| it.event.unwrap().id).collect();
     assert_eq!(events, [newest, waiting]);
 }
+
+#[tokio::test]
+async fn a_search_of_all_endpoints_follows_creations_edits_and_deletions() {
+    let server = Server::start().await;
+    let mut ids = Vec::new();
+    for number in 0..40 {
+        ids.push(
+            server
+                .add(v1::Endpoint { description: format!("Shop {number}!"), ..pulling() })
+                .await
+                .id,
+        );
+    }
+    let search = async |query: &str| {
+        let request = v1::ListEndpointsRequest {
+            query: query.into(),
+            trouble_first: true,
+            ..Default::default()
+        };
+        let found =
+            server.endpoints().list_endpoints(request).await.unwrap().into_inner().endpoints;
+        found.into_iter().map(|it| it.id).collect::<Vec<_>>()
+    };
+    assert_eq!(search("SHOP").await, ids);
+    assert_eq!(search("7!").await, [7, 17, 27, 37].map(|at| ids[at].clone()));
+
+    let renamed = v1::Endpoint { description: "Depot".into(), ..Default::default() };
+    server.try_update(&ids[17], "description", renamed).await.unwrap();
+    server.try_delete(&ids[27], false).await.unwrap();
+    assert_eq!(search("7!").await, [7, 37].map(|at| ids[at].clone()));
+    assert_eq!(search("depot").await, [ids[17].clone()]);
+    let kept = "SELECT count(*) FROM hooklane.endpoint_texts WHERE haystacks LIKE '%shop 27!%'";
+    assert_eq!(server.database.count(kept).await, 0);
+}

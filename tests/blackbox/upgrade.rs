@@ -66,6 +66,10 @@ async fn the_api_says_the_same_of_what_0_1_0_stored() {
         assert_says_the_same(&serde_json::from_str(&said).unwrap(), then, path);
     }
 
+    let search = v1::ListEndpointsRequest { query: "KEYED".into(), ..Default::default() };
+    let found = server.endpoints().list_endpoints(search).await.unwrap().into_inner().endpoints;
+    assert_eq!(found.iter().map(|it| &it.id).collect::<Vec<_>>(), ["keyed"]);
+
     let customer = Api::new(&server.process.url, recorded("token"));
     assert!(customer.try_get("healthy").await.is_ok() && customer.try_get("keyed").await.is_err());
     let (mut watch, log) = (

@@ -95,6 +95,12 @@ CREATE TABLE hooklane.endpoints (
     sealed bytea NOT NULL
 ) WITH (fillfactor = 90);
 
+-- The haystacks of the 16 endpoints from a number on. A search of all endpoints reads these few rows first.
+CREATE TABLE hooklane.endpoint_texts (
+    first_num bigint PRIMARY KEY,
+    haystacks text COLLATE "C" NOT NULL
+) WITH (toast_tuple_target = 8160);
+
 -- What an endpoint's settings were up to an edit, from which the requests of that time are rebuilt.
 CREATE TABLE hooklane.past_settings (
     endpoint bigint NOT NULL,
@@ -212,7 +218,7 @@ CREATE TABLE hooklane.delivered (
     event_id text COLLATE "C" NOT NULL,
     event_type text NOT NULL,
     url text NOT NULL,
-    -- A line for each: `name: value`.
+    -- A line for each, `name: value`, packed as in store/packed.rs.
     response_headers bytea NOT NULL DEFAULT '',
     response bytea NOT NULL DEFAULT ''
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000);

@@ -1,5 +1,8 @@
 DO $$ BEGIN RAISE NOTICE 'migrating to format 2, step 4 of 5: indexes'; END $$;
 
+INSERT INTO hooklane.endpoint_texts (first_num, haystacks)
+SELECT num & ~15, string_agg(haystack, E'\n') FROM hooklane.endpoints GROUP BY 1;
+
 -- An index with `+ 0` or `|| ''` in it serves only the accessor in routines/access.sql that spells
 -- it the same way.
 ALTER TABLE hooklane.endpoints ADD PRIMARY KEY (num), ADD UNIQUE (id);
