@@ -10,20 +10,18 @@ use super::{
 };
 use crate::model::behind::Lately;
 
-/// `$5` and `$9` are known when this is planned, so each CASE folds to a column or a constant, and one half
-/// of the union folds away.
+/// `$5` and `$9` are known when this is planned, so each CASE folds to a column or a constant. Without the
+/// candidates `$9` it walks an index in order. With them, the first sort key keeps it from that, so it looks each up.
 static LIST: Statement = Statement::new(
     "SELECT * FROM routines.statuses(ARRAY(
-         SELECT num FROM (
-             SELECT * FROM hooklane.endpoints WHERE $9::bigint[] IS NULL
-             UNION ALL
-             (SELECT * FROM hooklane.endpoints WHERE $9 IS NOT NULL AND num = ANY ($9) OFFSET 0)
-         ) e
+         SELECT num FROM hooklane.endpoints
          WHERE ($1 = '' OR id = $1) AND ($2 = '' OR owner = $2) AND strpos(haystack, $3) > 0
+           AND ($9::bigint[] IS NULL OR num = ANY ($9))
            AND ($4 OR strpos(lower(concat_ws(' ', id, owner, settings ->> 'description',
                                              split_part(settings ->> 'url', '/', 3))), $3) > 0)
            AND CASE WHEN $5 THEN (trouble, num) > ($6, $7) WHEN $1 = '' THEN num > $7 ELSE true END
-         ORDER BY CASE WHEN $5 THEN trouble END, CASE WHEN $1 = '' THEN num END LIMIT $8))",
+         ORDER BY CASE WHEN $9 IS NOT NULL THEN num * 0 END, CASE WHEN $5 THEN trouble END,
+                  CASE WHEN $1 = '' THEN num END LIMIT $8))",
 );
 static CANDIDATES: Statement = Statement::new("SELECT routines.endpoints_with($1)");
 

@@ -63,6 +63,55 @@ async fn size_costs_nothing_once_the_tables_have_been_analyzed() {
     Large::new(&[], &["VACUUM ANALYZE"]).await.check().await;
 }
 
+#[tokio::test]
+async fn a_page_of_endpoints_reads_few_of_them_whether_a_search_matches_one_or_all() {
+    let postgres = counting_postgres();
+    let database = postgres.database().await;
+    let fill = "
+        INSERT INTO hooklane.endpoints (id, owner, settings, key_id, sealed, version, disabled_reason)
+        SELECT 'shop-' || n || '-', repeat('o', 200), settings, key_id, sealed, version, 'requested'
+        FROM hooklane.endpoints, generate_series(1, 20000) n;
+        INSERT INTO hooklane.tallies (endpoint) SELECT num FROM hooklane.endpoints ON CONFLICT DO NOTHING;
+        ANALYZE;
+        SELECT routines.note_text(num) FROM hooklane.endpoints WHERE num % 16 = 1;";
+    let mut server = Server::on(&database, &[]).await;
+    server.add(pulling()).await;
+    database.execute(fill).await;
+    database.execute(EXPLAIN_ALL).await;
+    server.restart(Signal::SIGTERM).await;
+    for (query, trouble_first) in
+        ["", "shop", "shop-19990-"].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        let request = v1::ListEndpointsRequest {
+            query: query.into(),
+            trouble_first,
+            page_size: 1,
+            ..Default::default()
+        };
+        assert_eq!(
+            server.endpoints().list_endpoints(request).await.unwrap().get_ref().endpoints.len(),
+            1
+        );
+    }
+    let log = postgres.log();
+    let listings = log.split("Query Text:").filter(|plan| plan.contains("statuses(ARRAY"));
+    // The part that chooses the page. The whole counts what planning reads of the catalogue too.
+    let choices = listings.filter_map(|plan| Some(plan.split_once("InitPlan")?.1));
+    let worst = choices.max_by_key(|plan| pages_read(plan)).unwrap();
+    assert!(pages_read(worst) <= MOST_PAGES, "{} pages:{worst}", pages_read(worst));
+}
+
+fn counting_postgres() -> Postgres {
+    Postgres::start(&[
+        "--autovacuum=off",
+        "--shared_preload_libraries=auto_explain",
+        "--auto_explain.log_analyze=on",
+        "--auto_explain.log_buffers=on",
+        "--auto_explain.log_timing=off",
+        "--auto_explain.log_nested_statements=on",
+    ])
+}
+
 /// A server with large tables, on a Postgres that counts the pages that each statement reads.
 struct Large {
     server: Server,
@@ -92,14 +141,7 @@ async fn folded(server: &Server, pending: usize) {
 impl Large {
     /// Runs some statements before the tables are filled, and some after.
     async fn new(before: &[&str], after: &[&str]) -> Self {
-        let postgres = Postgres::start(&[
-            "--autovacuum=off",
-            "--shared_preload_libraries=auto_explain",
-            "--auto_explain.log_analyze=on",
-            "--auto_explain.log_buffers=on",
-            "--auto_explain.log_timing=off",
-            "--auto_explain.log_nested_statements=on",
-        ]);
+        let postgres = counting_postgres();
         let database = postgres.database().await;
         let mut server = Server::on(&database, &["--dev"]).await;
         let (good, bad) = (Receiver::ok().await, Receiver::answering([500]).await);
