@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
@@ -19,6 +19,14 @@ ID = UUID(int=1)
 
 class Colour(Enum):
     RED = "red"
+
+
+class Size(str, Enum):
+    SMALL = "s"
+
+
+class Rank(IntEnum):
+    FIRST = 1
 
 
 class Point(NamedTuple):
@@ -60,6 +68,8 @@ class Rich(BaseModel):
         (datetime(2027, 1, 2, tzinfo=timezone.utc), '"2027-01-02T00:00:00+00:00"'),
         ([Decimal(LONG), Decimal("-1E+400"), 0.1, 2**70], f"[{LONG},-1E+400,0.1,{2**70}]"),
         ((Colour.RED, Point(1, 2), True, None), '["red",[1,2],true,null]'),
+        ({Size.SMALL: [Size.SMALL], Rank.FIRST: Rank.FIRST}, '{"s":["s"],"1":1}'),
+        ([[1]] * 2, "[[1],[1]]"),
         (
             {ID: 1, date(2027, 1, 2): 2, 3: 3, None: 4},
             f'{{"{ID}":1,"2027-01-02":2,"3":3,"null":4}}',

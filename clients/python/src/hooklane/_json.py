@@ -9,6 +9,19 @@ from uuid import UUID
 
 import simplejson
 
+# Most values are of exactly these types, which skip the call of `_plain` to save time.
+_LEAVES = frozenset({str, int, bool, type(None)})
+
+# Unlike the standard library, simplejson writes a Decimal as a number with all its digits. It need
+# not look for named tuples or cycles, since `_plain` returns none.
+_ENCODER = simplejson.JSONEncoder(
+    use_decimal=True,
+    ensure_ascii=False,
+    separators=(",", ":"),
+    namedtuple_as_object=False,
+    check_circular=False,
+)
+
 
 def encode(data: object) -> str:
     """Raises ValueError for NaN and the infinities, and TypeError for a type that JSON lacks."""
@@ -16,17 +29,19 @@ def encode(data: object) -> str:
         plain = _plain(data)
     except RecursionError:
         raise ValueError("the data holds itself, or is nested too deeply") from None
-    # Unlike the standard library, simplejson writes a Decimal as a number with all its digits.
-    return simplejson.dumps(plain, use_decimal=True, ensure_ascii=False, separators=(",", ":"))
+    return _ENCODER.encode(plain)
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, dict):
+        return {
+            key if type(key) is str else _plain_key(key): it if type(it) in _LEAVES else _plain(it)
+            for key, it in value.items()
+        }
+    if isinstance(value, (list, tuple)):
+        return [it if type(it) in _LEAVES else _plain(it) for it in value]
     if value is None or isinstance(value, (str, int)):
         return value
-    if isinstance(value, dict):
-        return {_plain(key) if _is_scalar(key) else key: _plain(it) for key, it in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
     if isinstance(value, (float, Decimal)):
         _refuse_non_finite(value)
         return value
@@ -44,8 +59,8 @@ def _plain(value: object) -> object:
     raise TypeError(f"the data is not JSON: it holds a value of type {type(value).__name__}")
 
 
-def _is_scalar(key: object) -> bool:
-    return isinstance(key, (float, Decimal, UUID, date, time, Enum))
+def _plain_key(key: object) -> object:
+    return _plain(key) if isinstance(key, (float, Decimal, UUID, date, time, Enum)) else key
 
 
 def _refuse_non_finite(number: float | Decimal) -> None:
