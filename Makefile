@@ -3,7 +3,7 @@
 
 WITH_POSTGRES = bin=$$(scripts/postgres-bin) && HOOKLANE_POSTGRES_BIN=$$bin
 
-.PHONY: build run demo test lint faults bench bench-scale clients test-clients test-portal test-recipes api-reference screenshot portal-picture dist
+.PHONY: build run demo test lint faults bench bench-scale bench-interfaces clients test-clients test-portal test-recipes api-reference screenshot portal-picture dist
 
 build:
 	cargo build --locked
@@ -35,6 +35,10 @@ bench:
 
 bench-scale:
 	$(WITH_POSTGRES) cargo bench --locked --bench hooklane -- scale $(ARGS)
+
+bench-interfaces:
+	cargo build --release --locked
+	benches/interfaces/run $(ARGS)
 
 clients:
 	clients/generate

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- An application that depends on the installed package. clients/test builds it outside the checkout. -->
+<!-- An application that depends on the installed package. clients/install-package builds it outside the checkout. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
 
