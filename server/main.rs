@@ -16,6 +16,7 @@ mod schedule;
 mod script;
 mod serve;
 mod store;
+mod threads;
 mod tls;
 mod turns;
 mod upkeep;
@@ -25,7 +26,7 @@ use std::{io::IsTerminal, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::Parser;
 use hooklane::local::LocalServer;
-use tokio::runtime::Builder;
+use tokio::runtime::Handle;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -33,29 +34,18 @@ use crate::{
     store::{Key, Store, schema::Schema},
 };
 
-/// Each name that is being looked up holds a thread, for as long as its name server stays silent.
-const LOOKUPS: usize = 4_096;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let mut runtime = match cli.threads() {
-        1 => Builder::new_current_thread(),
-        threads => {
-            let mut runtime = Builder::new_multi_thread();
-            runtime.worker_threads(threads);
-            runtime
-        }
-    };
-    let runtime = runtime.max_blocking_threads(LOOKUPS).enable_all().build();
-    let result = runtime.map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(run(cli));
-        // A look-up that hangs may still hold a thread.
-        runtime.shutdown_background();
-        result
-    });
+    let result =
+        threads::start(cli.threads()).map_err(Into::into).and_then(|(runtime, sending)| {
+            let result = runtime.block_on(run(cli, sending));
+            // A look-up that hangs may still hold a thread.
+            runtime.shutdown_background();
+            result
+        });
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -65,10 +55,10 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(cli: Cli) -> Result<()> {
+async fn run(cli: Cli, sending: Handle) -> Result<()> {
     start_logging(&cli)?;
     match cli.command {
-        None => serve::serve(cli).await?,
+        None => serve::serve(cli, sending).await?,
         Some(Command::Keygen) => println!("{}", Key::generate()?),
         Some(Command::Env) => print_env(&cli)?,
         Some(Command::Migrate) => {

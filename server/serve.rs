@@ -8,6 +8,7 @@ use hooklane::local::LocalServer;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
 use tokio::{
+    runtime::Handle,
     signal::unix::{SignalKind, signal},
     sync::{Notify, Semaphore, watch},
 };
@@ -36,11 +37,12 @@ struct Parts {
     ports: Ports,
     shell: Arc<Shell>,
     sender: Arc<Sender>,
+    sending_threads: Handle,
     descriptors: usize,
     stop: CancellationToken,
 }
 
-pub async fn serve(cli: Cli) -> Result<()> {
+pub async fn serve(cli: Cli, sending_threads: Handle) -> Result<()> {
     let ([stop, abort], descriptors, sending) =
         (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
     let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
@@ -55,7 +57,7 @@ pub async fn serve(cli: Cli) -> Result<()> {
     if cli.database.supervised {
         stop_when_stdin_closes(stop.clone());
     }
-    let parts = Parts { cli, ports, shell, sender, descriptors, stop };
+    let parts = Parts { cli, ports, shell, sender, sending_threads, descriptors, stop };
 
     let database = &parts.cli.database;
     if let Some(url) = database.url()? {
@@ -80,7 +82,7 @@ pub async fn serve(cli: Cli) -> Result<()> {
 }
 
 async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) -> Result<()> {
-    let Parts { cli, ports, shell, sender, descriptors, stop } = parts;
+    let Parts { cli, ports, shell, sender, sending_threads, descriptors, stop } = parts;
     let folder = private.map(|(folder, _)| folder);
     let (keys, token) = (cli.database.keyring(folder)?, cli.admin_token(folder)?);
     let prepared = stop.run_until_cancelled(async {
@@ -99,14 +101,15 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
     let (log_grew, log_growth) = watch::channel(());
     let (stuck, stuck_cause) = watch::channel(None);
     let reporter = HealthReporter::new();
-    let ready = health::monitor(
+    // It uses the dispatcher's connections, and a connection belongs to the threads that opened it.
+    let monitor = health::monitor(
         store.clone(),
         stuck_cause,
         reporter.clone(),
         metrics.clone(),
         stop.clone(),
-    )
-    .await;
+    );
+    let ready = sending_threads.spawn(monitor).await?;
     let periods = upkeep::Periods {
         retention: cli.database.retention,
         audit_retention: cli.database.audit_retention,
@@ -125,7 +128,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
         poll_now: poll_now.clone(),
         stuck,
     };
-    let dispatcher = tokio::spawn(dispatcher.run(commits, stop.clone()));
+    let dispatcher = sending_threads.spawn(dispatcher.run(commits, stop.clone()));
     let api = Arc::new(Api {
         auth: Authenticator::new(&token, store.clone()),
         feed: Feed::start(store.clone(), log_growth),
@@ -143,6 +146,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
         store: store.clone(),
         stop: stop.clone(),
         sender,
+        sending_threads,
         poll_now,
         ready: ready.clone(),
     });

@@ -3,11 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
+    Router,
     body::{Body, Bytes, HttpBody},
     extract::{Request, State},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use futures_util::FutureExt;
 use http::{Method, Version, request::Parts};
 use http_body_util::BodyExt;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
@@ -16,6 +18,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 use tonic::{Code, Status};
+use tower::ServiceExt;
 
 use super::{
     Api,
@@ -65,10 +68,12 @@ struct Admitted<'a> {
     is_pull: bool,
 }
 
-pub async fn grpc(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+/// This is on the way of every emit, so it is a plain function. A middleware would copy and box each call.
+pub async fn grpc(gate: Arc<Gate>, request: Request, methods: Router) -> Response {
+    let next = |request| methods.oneshot(request).map(IntoResponse::into_response);
     if request.uri().path().starts_with("/grpc.") {
         let limited = |body| Body::new(http_body_util::Limited::new(body, PUBLIC_BYTES));
-        return next.run(request.map(limited)).await;
+        return next(request.map(limited)).await;
     }
     let deadline = deadline::of(request.headers());
     let call = async {
@@ -81,11 +86,12 @@ pub async fn grpc(State(gate): State<Arc<Gate>>, request: Request, next: Next) -
 }
 
 pub async fn http(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    gate.pass(request, next, false).await.into_response()
+    gate.pass(request, |it| next.run(it), false).await.into_response()
 }
 
 pub async fn connect(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
-    gate.pass(request, next, false).await.unwrap_or_else(|error| connect::refusal(&error.into()))
+    let passed = gate.pass(request, |it| next.run(it), false).await;
+    passed.unwrap_or_else(|error| connect::refusal(&error.into()))
 }
 
 impl Gate {
@@ -94,7 +100,12 @@ impl Gate {
         Self { api, port, emits, pulls, owners, operators }
     }
 
-    async fn pass(&self, request: Request, next: Next, is_grpc: bool) -> Result<Response> {
+    async fn pass<F: Future<Output = Response>>(
+        &self,
+        request: Request,
+        next: impl FnOnce(Request) -> F,
+        is_grpc: bool,
+    ) -> Result<Response> {
         let (mut parts, body) = request.into_parts();
         let arrived = Instant::now();
         let Admitted { mut caller, _call, budget, limit, is_pull } =
@@ -121,7 +132,7 @@ impl Gate {
         caller.until_sent = is_pull.then(Arc::default);
         let until_sent = caller.until_sent.clone();
         parts.extensions.insert(caller);
-        let response = next.run(Request::from_parts(parts, body.into())).await;
+        let response = next(Request::from_parts(parts, body.into())).await;
         Ok(match until_sent.filter(|held| held.get().is_some()) {
             Some(held) => {
                 response.map(|body| Body::new(body.map_frame(move |frame| (&held, frame).1)))

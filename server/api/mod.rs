@@ -22,9 +22,14 @@ mod pullers;
 use std::{sync::Arc, time::Duration};
 
 use ::http::{HeaderName, HeaderValue, Method, Uri, header};
-use axum::{Router, extract::Request, middleware::from_fn_with_state, response::IntoResponse};
-use futures_util::future::Either;
-use tokio::sync::{Notify, Semaphore, watch};
+use axum::{
+    Router, body::Body, extract::Request, middleware::from_fn_with_state, response::IntoResponse,
+};
+use futures_util::{FutureExt, future::Either};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, Semaphore, watch},
+};
 use tokio_util::sync::CancellationToken;
 use tonic_health::server::HealthReporter;
 use tower::{ServiceBuilder, ServiceExt};
@@ -46,6 +51,8 @@ pub const PINGS: usize = 256;
 pub struct Api {
     pub store: Arc<Store>,
     pub sender: Arc<Sender>,
+    /// For test pings, whose connections the lanes use after them.
+    pub sending_threads: Handle,
     pub metrics: Arc<Metrics>,
     pub auth: Authenticator,
     pub feed: Arc<Feed>,
@@ -79,7 +86,10 @@ pub fn service(
     let methods = grpc::routes(api, health)?;
     let connect = Router::new().fallback(connect::serve).with_state(methods.clone());
     let connect = connect.layer(from_fn_with_state(gate.clone(), gate::connect));
-    let grpc: Router = methods.layer(from_fn_with_state(gate.clone(), gate::grpc));
+    let grpc_gate = gate.clone();
+    let grpc = tower::service_fn(move |request: Request<tonic::body::Body>| {
+        gate::grpc(grpc_gate.clone(), request.map(Body::new), methods.clone()).map(Ok).boxed()
+    });
     // The layer answers 400 to all that is not gRPC, so it must not see the HTTP API.
     let grpc = ServiceBuilder::new()
         .map_response(IntoResponse::into_response)

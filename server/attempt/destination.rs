@@ -1,6 +1,7 @@
 //! An endpoint, parsed once for many requests.
 
 use std::{
+    borrow::Cow,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -33,8 +34,10 @@ pub struct Destination {
     pub(super) oauth2: Option<Grant>,
     pub(super) tls: Option<v1::Tls>,
     pub(super) fingerprint: Fingerprint,
-    /// The current one first and the oldest last, each with the end of its overlap.
-    secrets: Vec<(Secret, DateTime<Utc>)>,
+    /// The current one first and the oldest last.
+    secrets: Vec<Secret>,
+    /// When each of them stops signing.
+    secrets_end: Vec<DateTime<Utc>>,
     headers: HeaderMap,
     pub(super) signature_headers: Vec<(HeaderName, Scheme)>,
     redactor: OnceLock<Arc<Redactor>>,
@@ -46,7 +49,7 @@ impl Destination {
             bail!("its setting {} needs a newer server", quoted(name));
         }
         let settings = &endpoint.settings;
-        let secrets = endpoint.secrets.all().map(|(text, end)| Ok((text.parse()?, end)));
+        let secrets = || endpoint.secrets.all();
         let headers = settings.headers.iter().map(|(name, value)| {
             let mut value = HeaderValue::try_from(value)?;
             value.set_sensitive(true);
@@ -73,7 +76,8 @@ impl Destination {
             format: settings.format(),
             takes_batches: settings.batch.is_some(),
             timeout: settings::timeout(settings)?,
-            secrets: secrets.collect::<Result<_>>()?,
+            secrets: secrets().map(|(text, _)| text.parse()).collect::<Result<_, _>>()?,
+            secrets_end: secrets().map(|(_, end)| end).collect(),
             headers: headers.collect::<Result<_>>()?,
             signature_headers: signatures
                 .map(|it| Ok((it.name.parse()?, it.scheme())))
@@ -86,12 +90,12 @@ impl Destination {
         self
     }
 
-    pub(super) fn secrets(&self, now: DateTime<Utc>) -> Vec<Secret> {
-        self.secrets
-            .iter()
-            .filter(|(_, end)| *end > now)
-            .map(|(secret, _)| secret.clone())
-            .collect()
+    pub(super) fn secrets(&self, now: DateTime<Utc>) -> Cow<'_, [Secret]> {
+        if self.secrets_end.iter().all(|end| *end > now) {
+            return Cow::Borrowed(&self.secrets);
+        }
+        let signing = self.secrets.iter().zip(&self.secrets_end).filter(|(_, end)| **end > now);
+        signing.map(|(secret, _)| secret.clone()).collect()
     }
 
     /// For the response to a request that had these bearer tokens.
@@ -109,7 +113,7 @@ impl Destination {
         let tokens = values().filter_map(|value| value.rsplit(|byte| *byte == b' ').next());
         let pairs = values().filter_map(|it| STANDARD.decode(it.strip_prefix(b"Basic ")?).ok());
         let passwords = pairs.filter_map(|it| Some(it.splitn(2, |it| *it == b':').nth(1)?.into()));
-        let secrets = self.secrets.iter().map(|(secret, _)| secret.expose().as_bytes());
+        let secrets = self.secrets.iter().map(|secret| secret.expose().as_bytes());
         let secrets =
             secrets.chain(self.oauth2.iter().map(|it| it.settings.client_secret.as_bytes()));
         values().chain(tokens).chain(secrets).map(Vec::from).chain(passwords).collect()

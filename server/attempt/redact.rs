@@ -13,6 +13,8 @@ const SHORTEST: usize = 4;
 pub struct Redactor {
     /// For each length of run that there is, those runs.
     runs: Vec<(usize, HashSet<u64>)>,
+    /// For each byte, whether a credential has it. Only a stretch of those can be one.
+    is_used: [bool; 256],
 }
 
 /// Each run of a length as a number, in order.
@@ -30,17 +32,30 @@ impl Redactor {
             let fitting = credentials.iter().filter(|it| it.len().min(RUN) == length);
             (length, fitting.flat_map(|it| runs(it, length)).collect::<HashSet<_>>())
         };
+        let mut is_used = [false; 256];
+        credentials.iter().flatten().for_each(|byte| is_used[usize::from(*byte)] = true);
         Self {
+            is_used,
             runs: (SHORTEST..=RUN).map(of_length).filter(|(_, runs)| !runs.is_empty()).collect(),
         }
+    }
+
+    /// Where the runs begin that have only bytes of credentials.
+    fn suspects(&self, response: &[u8], length: usize) -> impl Iterator<Item = usize> {
+        let mut streak = 0;
+        response.iter().enumerate().filter_map(move |(at, byte)| {
+            streak = (streak + 1) * usize::from(self.is_used[usize::from(*byte)]);
+            (streak >= length).then(|| at + 1 - length)
+        })
     }
 
     pub fn redact(&self, response: Vec<u8>) -> Vec<u8> {
         let mut is_secret = Vec::new();
         for (length, secret) in &self.runs {
-            for (at, _) in
-                runs(&response, *length).enumerate().filter(|(_, run)| secret.contains(run))
-            {
+            for at in self.suspects(&response, *length) {
+                if !runs(&response[at..], *length).next().is_some_and(|run| secret.contains(&run)) {
+                    continue;
+                }
                 is_secret.resize(response.len(), false);
                 is_secret[at..at + length].fill(true);
             }
@@ -76,6 +91,8 @@ mod tests {
             ("key 0123456789/abcdefghij, pin42.", "key [hidden], [hidden]."),
             (r#""0123456789\/abcdefghij""#, r#""[hidden]\[hidden]""#),
             ("key=0123456789%2Fabcdefgh", "key=[hidden]%2F[hidden]"),
+            ("pin42", "[hidden]"),
+            ("24nip 98765432", "24nip 98765432"),
             ("error 1", "error 1"),
         ] {
             assert_eq!(redact(response.as_bytes(), &credentials), redacted.as_bytes());

@@ -1,5 +1,7 @@
 //! A request as it is sent, and as it is rebuilt for the record.
 
+use std::borrow::Cow;
+
 use chrono::{DateTime, Utc};
 use hooklane::{SIGNATURE_HEADER, Secret, send::Request, v1};
 use http::{HeaderMap, HeaderName};
@@ -14,7 +16,7 @@ pub struct Signed<'a> {
     to: &'a Destination,
     pub body: Body,
     headers: HeaderMap,
-    secrets: Vec<Secret>,
+    secrets: Cow<'a, [Secret]>,
     at: DateTime<Utc>,
 }
 

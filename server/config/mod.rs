@@ -83,7 +83,7 @@ pub struct Cli {
     /// Where Prometheus metrics are served, without a token. Off by default
     #[arg(long, env = "HOOKLANE_METRICS_LISTEN", value_name = "ADDRESS", value_parser = address)]
     pub metrics_listen: Option<SocketAddr>,
-    /// Threads that serve calls and send requests [default: half of the cores, from 1 to 8]
+    /// Threads, of which half serve calls and half send requests [default: half of the cores, from 2 to 8]
     #[arg(long, env = "HOOKLANE_THREADS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
     /// What to log: a level, or a filter such as `warn,hooklane_server=debug`
@@ -247,7 +247,7 @@ impl Cli {
     /// spend it waking each other.
     pub fn threads(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        self.threads.map_or((cores / 2).clamp(1, 8), usize::from)
+        self.threads.map_or((cores / 2).clamp(2, 8), usize::from)
     }
 
     /// The token that was given, or else the one kept in the data folder.

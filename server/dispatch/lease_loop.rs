@@ -166,6 +166,10 @@ impl LeaseLoop {
                     self.lanes.close_outside(self.lease.held());
                 }
             }
+            // Before a poll's result, which would have the lanes read these events back.
+            for _ in 0..commits.len() {
+                commits.try_recv().into_iter().for_each(|commit| self.committed(commit));
+            }
             while let Some(done) = joined.take().or_else(|| self.jobs.try_join_next()) {
                 match done.map_err(|panic| StoreError::Unreadable(panic.to_string())).flatten() {
                     Ok(done) => self.finish(done, Instant::now()),
@@ -250,7 +254,9 @@ impl LeaseLoop {
             let (latest, mut woken) = (patiently(|| store.latest(id)).await?, Vec::new());
             let has_news = latest.queue_top > cursor || latest.version_top > version;
             if latest.lease_stands && !held.is_empty() && (has_news || !gained.is_empty()) {
-                woken = patiently(|| store.woken(cursor, version, held, gained)).await?;
+                // A later commit may be this server's, whose lanes then need not read its events.
+                let numbers = (cursor, latest.queue_top.max(covered));
+                woken = patiently(|| store.woken(numbers, version, held, gained)).await?;
             }
             Ok(Done::Polled { latest, woken, covered, gained })
         });
@@ -262,7 +268,7 @@ impl LeaseLoop {
             self.jobs.spawn(async move {
                 let members = start.members.into_iter();
                 let (tries, events) = members.map(|it| ((it.seq, it.number), it.event)).unzip();
-                let result = sender.attempt(&destination, events).await;
+                let result = Box::pin(sender.attempt(&destination, events)).await;
                 Ok(Done::Sent { endpoint, request: start.request, tries, result })
             });
         }

@@ -116,7 +116,7 @@ impl Store {
         let pool = |size, planning, work| Connections::new(&database, size, planning, work);
         let (commit_queue, submitted) = commits::Queue::new();
         let (drains, wishes) = mpsc::channel(commits::QUEUED_EMITS);
-        let (commits, committed) = mpsc::channel(4);
+        let (commits, committed) = mpsc::channel(8);
         let store = Arc::new(Self {
             dispatch: pool(5, Planning::Cached, Work::Steady),
             intake: pool(2, Planning::Cached, Work::Steady),

@@ -25,7 +25,7 @@ static WOKEN: Statement = Statement::new(
      FROM (
          SELECT endpoint, max(seq) AS seq FROM (
              SELECT endpoint, seq FROM routines.numbered(
-                 (SELECT CASE WHEN $4 <> 0 THEN least($1, folded_queue) ELSE $1 END FROM hooklane.meta), 9e18::bigint)
+                 (SELECT CASE WHEN $4 <> 0 THEN least($1, folded_queue) ELSE $1 END FROM hooklane.meta), $5)
              UNION ALL
              SELECT num, 0 FROM hooklane.endpoints WHERE version > $2
              UNION ALL
@@ -97,16 +97,16 @@ impl Store {
         Ok(latest)
     }
 
-    /// Endpoints in `held` with a delivery after `queue` or a version after `version`, and all with
-    /// a backlog in `gained`.
+    /// Endpoints in `held` with a delivery after `queue` and up to `top`, or a version after `version`,
+    /// and all with a backlog in `gained`.
     pub async fn woken(
         &self,
-        queue: i64,
+        (queue, top): (i64, i64),
         version: i64,
         held: Shards,
         gained: Shards,
     ) -> Result<Vec<Woken>> {
         let query = WOKEN.query().bind(queue).bind(version).bind(held.bits()).bind(gained.bits());
-        self.dispatch.all(query).await
+        self.dispatch.all(query.bind(top)).await
     }
 }

@@ -48,7 +48,7 @@ impl Api {
 
         // A task of its own, so that the attempt is logged even if the caller hangs up.
         let (sender, store) = (self.sender.clone(), self.store.clone());
-        let ping = tokio::spawn(async move {
+        let ping = self.sending_threads.spawn(async move {
             let _under_way = (permit, entered);
             let (attempt, _) = sender
                 .attempt(&destination, vec![outgoing])

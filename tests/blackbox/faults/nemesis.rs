@@ -33,7 +33,7 @@ impl Cluster {
         let (postgres, mut servers) = (Postgres::fragile(&[]), Vec::new());
         let database = postgres.database().await;
         // One thread runs on another runtime than two.
-        for threads in ["--threads=1", "--threads=2", "--threads=1"] {
+        for threads in ["--threads=1", "--threads=2", "--threads=4"] {
             let flags = [&FLAGS[..], &[threads]].concat();
             let proxy = Proxy::to(&database);
             servers.push((Server::through(&database, &proxy.database_url, &flags).await, proxy));
