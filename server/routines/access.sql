@@ -185,7 +185,8 @@ BEGIN
 END $$;
 
 -- An owner's oldest rows in the inbox. The row comparison keeps the owner in the sort order, as above.
-CREATE FUNCTION routines.inbox_of(wanted text, after bigint, most bigint) RETURNS SETOF hooklane.inbox
-LANGUAGE sql STABLE AS $$
-    SELECT * FROM hooklane.inbox WHERE (owner, num) > (wanted, after) AND owner <= wanted ORDER BY owner, num LIMIT most
+CREATE FUNCTION routines.inbox_of(wanted text, after bigint, most bigint)
+RETURNS TABLE (address tid, owner text, num bigint, size integer) LANGUAGE sql STABLE AS $$
+    SELECT ctid, owner, num, octet_length(data) FROM hooklane.inbox
+    WHERE (owner, num) > (wanted, after) AND owner <= wanted ORDER BY owner, num LIMIT most
 $$;

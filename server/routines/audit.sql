@@ -2,7 +2,7 @@
 
 -- Passes on whether something has happened, and writes the entry if so.
 CREATE FUNCTION routines.audited(happened boolean, entry jsonb, how_many bigint DEFAULT 0) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     INSERT INTO hooklane.audit AS a (count, bytes, call, token_id, actor, action, owner, endpoint_id, target, changes)
     SELECT how_many, octet_length(entry::text), call, coalesce(token_id, ''), coalesce(actor, ''), action, owner, endpoint_id, coalesce(target, ''),

@@ -134,14 +134,14 @@ BEGIN
     RETURN routines.enqueue(endpoint_num, events);
 END $$;
 
--- Whether an event was ever queued for an endpoint. It knows even once retention has taken that delivery.
-CREATE FUNCTION routines.was_queued(endpoint_num bigint, event bigint, fanout integer) RETURNS boolean
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM hooklane.replays WHERE event_seq = event AND endpoint = endpoint_num)
-        OR EXISTS (SELECT FROM routines.ledger_over(event, event + fanout)
-                   WHERE endpoint_num = ANY (endpoints[event + 2 - first_seq:event + fanout + 1 - first_seq]));
-END $$;
+-- The time at which an event was accepted, unless it was ever queued for this endpoint. It knows that even once
+-- retention has taken the delivery.
+CREATE FUNCTION routines.unless_queued(endpoint_num bigint, event bigint, fanout integer) RETURNS TABLE (at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT min(at) FILTER (WHERE first_seq <= event) FROM routines.ledger_over(event - 1, event + fanout)
+    HAVING NOT bool_or(endpoint_num = ANY (endpoints[event + 2 - first_seq:event + fanout + 1 - first_seq]))
+       AND (SELECT true FROM hooklane.replays WHERE event_seq = event AND endpoint = endpoint_num LIMIT 1) IS NULL
+$$;
 
 -- Queues events for an endpoint that they never went to, in the order given. Returns how many.
 CREATE FUNCTION routines.backfill(endpoint_num bigint, events bigint[]) RETURNS integer LANGUAGE plpgsql AS $$

@@ -98,9 +98,14 @@ BEGIN
         RAISE '%', problem USING ERRCODE = 'invalid_parameter_value';
     END IF;
 
-    IF id <> '' THEN
-        -- Under SERIALIZABLE, a read of the inbox would conflict with unrelated emits, so that is left
-        -- to the server. `|| ''` keeps the planner off the inbox's index by owner.
+    IF coalesce(id, '') = '' THEN
+        id := hooklane.new_event_id();
+    -- Nearly every id is new, which this finds out more cheaply than the query below. Under SERIALIZABLE,
+    -- a read of the inbox would conflict with unrelated emits, so that is left to the server.
+    ELSIF EXISTS (SELECT FROM hooklane.events s WHERE s.id = id COLLATE "C") OR (
+        current_setting('transaction_isolation') <> 'serializable' AND EXISTS (SELECT FROM hooklane.inbox b WHERE b.id = id COLLATE "C")
+    ) THEN
+        -- `|| ''` keeps the planner off the inbox's index by owner.
         SELECT (e.type, e.subject, e.ordering_key, e.data) = (type, subject, ordering_key, bytes) OR e.data = '' INTO same
         FROM (
             SELECT s.type, s.subject, s.ordering_key, s.data FROM hooklane.events s
@@ -115,8 +120,6 @@ BEGIN
         ELSIF NOT same THEN
             RAISE 'id: % is taken by an event with other content', id USING ERRCODE = 'unique_violation';
         END IF;
-    ELSE
-        id := hooklane.new_event_id();
     END IF;
 
     INSERT INTO hooklane.inbox (num, time, owner, id, type, subject, source, ordering_key, traceparent, data)

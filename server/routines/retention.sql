@@ -117,7 +117,7 @@ BEGIN
 END $$;
 
 -- Once a row's events are gone, so are the deliveries that follow them. Those before its first event
--- are replays, or belong to an earlier event. While that one is kept, `was_queued` needs them.
+-- are replays, or belong to an earlier event. While that one is kept, `unless_queued` needs them.
 CREATE FUNCTION routines.sweep_ledger(after bigint, upto bigint) RETURNS bigint LANGUAGE sql AS $$
     WITH stretch AS MATERIALIZED (
         SELECT ctid, first_seq, last_seq, endpoints,

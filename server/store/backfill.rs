@@ -9,8 +9,7 @@ use crate::model::{audit::Entry, endpoint::Endpoint, pattern, search};
 static MISSING: Statement = Statement::new(
     "SELECT c.seq, (
                 SELECT type FROM (SELECT seq, owner, type, fanout FROM hooklane.events WHERE seq = c.seq AND octet_length(data) > 0 LIMIT 1) e
-                WHERE owner = $2 AND NOT routines.was_queued($1, e.seq, fanout)
-                  AND EXISTS (SELECT FROM routines.ledger_over(e.seq - 1, e.seq) WHERE at >= $6 AND at < $7))
+                WHERE owner = $2 AND (SELECT at >= $6 AND at < $7 FROM routines.unless_queued($1, e.seq, fanout)))
      FROM (SELECT c.seq FROM (SELECT indexed_queue FROM hooklane.meta LIMIT 1) m,
                              routines.candidates_ascending($3, indexed_queue, $4, $5) c LIMIT 1000) c",
 );

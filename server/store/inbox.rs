@@ -42,15 +42,17 @@ static NEWEST: Statement = Statement::new(
     "SELECT coalesce(max(num), 0) FROM hooklane.inbox WHERE num > routines.inbox_floor()",
 );
 /// Each owner's oldest rows, turn by turn. Those past the budget of bytes come without their data.
+/// Only the rows' addresses and sizes are sorted.
 static OLDEST: Statement = Statement::new(
     "SELECT num, time, owner, id, type, subject, source, ordering_key, traceparent,
             CASE WHEN bytes_before < $3 THEN data ELSE '' END AS data
      FROM (
-         SELECT *, sum(octet_length(data)) OVER (ORDER BY turn, place) - octet_length(data) AS bytes_before
+         SELECT address, turn, place, sum(size) OVER (ORDER BY turn, place ROWS UNBOUNDED PRECEDING) - size AS bytes_before
          FROM unnest($1::text[]) WITH ORDINALITY o(name, place), LATERAL (
-             SELECT *, row_number() OVER (ORDER BY num) AS turn FROM routines.inbox_of(name, (SELECT routines.inbox_floor()), $2)
+             SELECT address, size, row_number() OVER (ORDER BY owner, num) AS turn
+             FROM routines.inbox_of(name, (SELECT routines.inbox_floor()), $2)
          ) oldest
-     ) sized ORDER BY turn, place",
+     ) sized, LATERAL (SELECT * FROM hooklane.inbox WHERE ctid = address LIMIT 1) whole ORDER BY turn, place",
 );
 static MARK: Statement =
     Statement::new("SELECT num, incarnation FROM routines.mark_inbox() WHERE num IS NOT NULL");
