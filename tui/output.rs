@@ -39,7 +39,14 @@ pub fn note(line: impl AsRef<str>) {
 }
 
 pub fn say_json(json: &impl serde::Serialize) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", safe_json(&serde_json::to_string(json)?))?)
+    say_json_lines([json])
+}
+
+/// A line for each, in one write.
+pub fn say_json_lines(all: impl IntoIterator<Item = impl serde::Serialize>) -> Result<()> {
+    let line = |json| Ok(safe_json(&serde_json::to_string(&json)?) + "\n");
+    let lines: String = all.into_iter().map(line).collect::<Result<_>>()?;
+    Ok(io::stdout().write_all(lines.as_bytes())?)
 }
 
 pub fn say_facts(facts: &Facts) -> Result<()> {

@@ -15,13 +15,13 @@ fn is_active(character: char) -> bool {
 }
 
 fn escaping(text: &str, escape: impl Fn(&mut String, char) -> std::fmt::Result) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut shown, character| {
-        match is_active(character) {
-            true => drop(escape(&mut shown, character)),
-            false => shown.push(character),
-        }
-        shown
-    })
+    let (mut shown, mut from) = (String::with_capacity(text.len()), 0);
+    for (at, character) in text.char_indices().filter(|(_, it)| is_active(*it)) {
+        shown.push_str(&text[from..at]);
+        let _ = escape(&mut shown, character);
+        from = at + character.len_utf8();
+    }
+    shown + &text[from..]
 }
 
 /// Anyone's text as one line that a terminal only displays.

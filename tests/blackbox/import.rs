@@ -56,6 +56,33 @@ async fn an_import_names_each_bad_line_and_is_safe_to_run_twice() {
 }
 
 #[tokio::test]
+async fn an_owners_endpoints_are_created_in_the_files_order() {
+    let server = Server::start().await;
+    let line = |n| json!({ "id": format!("e{n}"), "owner": format!("o{}", n % 3), "pull": true, "secret": "s" });
+    let (succeeded, said) = import(&server, &(0..60).map(line).collect(), &[]).await;
+    assert!(succeeded && said.contains("Created 60 endpoints"), "{said}");
+
+    let request = v1::ListEndpointsRequest { owner: "o1".into(), ..Default::default() };
+    let listed = server.endpoints().list_endpoints(request).await.unwrap().into_inner().endpoints;
+    let ids: Vec<_> = listed.into_iter().map(|it| it.id).collect();
+    assert_eq!(ids, (1..60).step_by(3).map(|n| format!("e{n}")).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_refused_line_leaves_its_id_to_a_later_one() {
+    let server = Server::start().await;
+    let lines = json!([
+        { "id": "a", "owner": "one", "url": "nonsense", "secret": "s" },
+        { "id": "a", "owner": "two", "pull": true, "secret": "s" },
+        { "id": "a", "owner": "three", "pull": true, "secret": "s" },
+    ]);
+    let (_, said) = import(&server, &lines, &[]).await;
+    for part in ["Created 1 endpoint;", "item 1: endpoint.url", "item 3: differs from line 2"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[tokio::test]
 async fn what_get_prints_is_imported_as_it_was_but_for_stray_spaces() {
     let (old, new, receiver) = (Server::start().await, Server::start().await, Receiver::ok().await);
     let added = old.add_disabled(receiver.endpoint()).await;

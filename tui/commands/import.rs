@@ -1,9 +1,10 @@
 //! `hooklane endpoint import`.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{cell::RefCell, collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use futures_util::{StreamExt, stream::FuturesOrdered};
 use hooklane::{Client, v1};
 use prost::Message;
 use serde_json::json;
@@ -13,6 +14,7 @@ use tonic::{Code, Status};
 use super::{
     DEFAULT_OWNER, Ignore, get_endpoint,
     import_line::{self, Line},
+    import_order::{Order, Turn},
 };
 use crate::{
     failure, input,
@@ -20,6 +22,12 @@ use crate::{
     records::{Record, Records},
     text::counted,
 };
+
+/// So many lines are imported side by side.
+const AT_ONCE: usize = 16;
+
+/// Each imported id's first line, and a hash of it.
+type Seen = RefCell<HashMap<String, (usize, [u8; 32])>>;
 
 #[derive(Args)]
 #[command(
@@ -70,10 +78,25 @@ impl ImportArgs {
         layout.check(&file)?;
         let mut lines = Records::new(input::open(&file)?, &layout)?;
         let unit = lines.unit();
-        let (mut counts, mut bad, mut seen) = ([0; 3], 0, HashMap::new());
-        while let Some((number, line)) = lines.next()? {
-            let imported =
-                async { self.import(client, (number, self.parse(line?)?), &mut seen).await }.await;
+        let (mut counts, mut bad, mut end) = ([0; 3], 0, None);
+        let (this, seen, mut order) = (&self, &Seen::default(), Order::default());
+        let mut under_way = FuturesOrdered::new();
+        loop {
+            // A read that waits would keep the calls under way waiting too.
+            while end.is_none()
+                && (under_way.is_empty() || (under_way.len() < AT_ONCE && !lines.may_wait()))
+            {
+                match lines.next() {
+                    Ok(Some((number, line))) => {
+                        let wanted = line.and_then(|it| this.parse(it, &mut order));
+                        let import =
+                            async move { this.import(client, (number, wanted?), seen).await };
+                        under_way.push_back(async move { (number, import.await) });
+                    }
+                    other => end = Some(other),
+                }
+            }
+            let Some((number, imported)) = under_way.next().await else { break };
             let cause = match imported {
                 Ok(imported) => {
                     counts[imported as usize] += 1;
@@ -92,6 +115,7 @@ impl ImportArgs {
             bad += 1;
             note(format!("{unit} {number}: {cause}"));
         }
+        end.transpose()?;
 
         let [created, existing, updated] = counts;
         if out.json {
@@ -118,7 +142,7 @@ impl ImportArgs {
         Ok(())
     }
 
-    fn parse(&self, record: Record) -> Result<Wanted> {
+    fn parse(&self, record: Record, order: &mut Order) -> Result<(Wanted, Turn)> {
         let Line { mut endpoint, settings, secret, disabled } = Line::read(record)?;
         if endpoint.owner.is_empty() {
             endpoint.owner = self.owner.trim().into();
@@ -128,26 +152,26 @@ impl ImportArgs {
             let digest = Sha256::digest(format!("{}\n{}", endpoint.owner, endpoint.url.trim()));
             endpoint.id = format!("ep_{}", hex::encode(&digest[..16]));
         }
-        let disabled = self.disabled.then_some(true).or(disabled);
+        let (disabled, turn) = (self.disabled.then_some(true).or(disabled), order.turn(&endpoint));
         let request = v1::CreateEndpointRequest {
             endpoint: Some(endpoint),
             secret,
             disabled: disabled == Some(true),
             validate_only: self.dry_run,
         };
-        Ok(Wanted { request, settings, disabled })
+        Ok((Wanted { request, settings, disabled }, turn))
     }
 
-    /// `seen` has each id's first line, and a hash of it.
     async fn import(
         &self,
         client: &Client,
-        (number, wanted): (usize, Wanted),
-        seen: &mut HashMap<String, (usize, [u8; 32])>,
+        (number, (wanted, turn)): (usize, (Wanted, Turn)),
+        seen: &Seen,
     ) -> Result<Imported> {
+        let _turn = turn.begin().await;
         let id = wanted.request.endpoint.clone().unwrap_or_default().id;
         let line = Sha256::digest(wanted.request.encode_to_vec()).into();
-        if let Some((earlier, hash)) = seen.get(&id) {
+        if let Some((earlier, hash)) = seen.borrow().get(&id) {
             ensure!(
                 *hash == line,
                 "differs from line {earlier}, but has its id, or with no id its owner and URL"
@@ -160,7 +184,7 @@ impl ImportArgs {
             }
             created => created.map(|_| Imported::Created)?,
         };
-        seen.insert(id, (number, line));
+        seen.borrow_mut().insert(id, (number, line));
         Ok(imported)
     }
 

@@ -11,6 +11,7 @@ mod emit;
 mod endpoint;
 mod import;
 mod import_line;
+mod import_order;
 mod listen;
 mod portal;
 mod preview;

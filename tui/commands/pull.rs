@@ -8,7 +8,7 @@ use hooklane::{Client, v1};
 
 use crate::{
     failure, json,
-    output::{note, say_json},
+    output::{note, say_json_lines},
 };
 
 const WAIT: v1::Duration = v1::Duration { seconds: 30, nanos: 0 };
@@ -40,7 +40,7 @@ impl PullArgs {
     pub async fn run(self, client: &Client) -> Result<()> {
         let (mut left, page) = (self.limit, |left: u64| left.min(1_000) as i32);
         let print = async |events: Vec<v1::Event>| {
-            events.iter().try_for_each(|event| say_json(&json::of(event)?))?;
+            say_json_lines(events.iter().map(json::of).collect::<Result<Vec<_>>>()?)?;
             left -= events.len() as u64;
             Ok(if left == 0 { Next::ConfirmAndEnd } else { Next::Confirm(page(left)) })
         };
