@@ -43,6 +43,15 @@ impl Setting {
         self.field.name()
     }
 
+    /// What a person calls it.
+    pub fn label(&self) -> String {
+        if !self.options.label.is_empty() {
+            return self.options.label.clone();
+        }
+        let words = self.name().replace('_', " ");
+        words[..1].to_uppercase() + &words[1..]
+    }
+
     /// Gives `to` the value that `from` has, or none if that has none.
     pub fn copy(&self, from: &DynamicMessage, to: &mut DynamicMessage) {
         match from.has_field(&self.field) {

@@ -124,7 +124,7 @@ impl Authenticator {
         self.cache().clear();
     }
 
-    /// The same for one endpoint's pull tokens. An owner can cause this, so it costs other tokens nothing.
+    /// The same for one endpoint's pull tokens. Other tokens stay cached, since any owner can cause this.
     pub fn forget_those_of(&self, endpoint_id: &str) {
         self.cache().retain(|_, (_, token)| token.endpoint_id != endpoint_id);
     }

@@ -45,7 +45,7 @@ impl Form {
         };
         let of_setting = |(setting, line): (&'static Setting, String)| {
             field(
-                settings::label(setting),
+                setting.label(),
                 &*setting.options.hint,
                 line.replace(char::is_control, " "),
                 Some(setting),

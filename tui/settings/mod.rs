@@ -30,14 +30,6 @@ pub struct Typed {
     are_lines: bool,
 }
 
-pub fn label(setting: &Setting) -> String {
-    if !setting.options.label.is_empty() {
-        return setting.options.label.clone();
-    }
-    let words = setting.name().replace('_', " ");
-    words[..1].to_uppercase() + &words[1..]
-}
-
 fn has_parts(setting: &Setting) -> bool {
     let (field, kind) = (&setting.field, setting.field.kind());
     let is_single = !field.is_list() && !field.is_map();
@@ -70,12 +62,12 @@ pub fn details(endpoint: &v1::Endpoint) -> impl Iterator<Item = (String, String)
         lines(endpoint).filter(move |(it, _)| it.name() != URL && message.has_field(&it.field));
     set.map(|(setting, line)| match &endpoint.retry_policy {
         Some(policy) if setting.name() == RETRY_POLICY => {
-            (label(setting), retries::describe(policy))
+            (setting.label(), retries::describe(policy))
         }
         _ if line.contains('\n') => {
-            (label(setting), format!("{} lines; --json shows them", line.lines().count()))
+            (setting.label(), format!("{} lines; --json shows them", line.lines().count()))
         }
-        _ => (label(setting), line),
+        _ => (setting.label(), line),
     })
 }
 
@@ -107,7 +99,7 @@ impl Typed {
             if setting.name() == RETRY_POLICY {
                 retries = entries.last().map(String::as_str);
             } else if let Some(value) = parse(setting, entries)
-                .with_context(|| format!("the {}", label(setting).to_lowercase()))?
+                .with_context(|| format!("the {}", setting.label().to_lowercase()))?
             {
                 message.set_field(&setting.field, value);
             }

@@ -96,11 +96,7 @@ fn did(entry: &v1::AuditEntry) -> String {
 /// The settings that an edit has changed: each one's label, and its value before and after.
 fn changes(entry: &v1::AuditEntry) -> Vec<(String, String, String)> {
     let change = |it: &v1::AuditChange| {
-        let label = match &*Setting::named(&it.field)?.options.label {
-            "" => words::capital(&it.field.replace('_', " ")),
-            label => label.into(),
-        };
-        Some((label, value(&it.before), value(&it.after)))
+        Some((Setting::named(&it.field)?.label(), value(&it.before), value(&it.after)))
     };
     entry.changes.iter().filter(|_| entry.action == "endpoint.updated").filter_map(change).collect()
 }

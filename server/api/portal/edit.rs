@@ -89,10 +89,12 @@ pub async fn update(
             format!("This removes its {}.", lost.join(", ")),
         ));
     }
-    // An empty value keeps a stored header.
-    let stored = me.endpoint(&id).await?.headers.into_keys();
-    for name in stored.filter(|it| fields.kind == "url" && !before.headers.contains_key(it)) {
-        after.headers.entry(name).or_default();
+    if fields.kind == "url" {
+        // An empty value keeps a stored header.
+        let stored = me.endpoint(&id).await?.headers.into_keys();
+        for name in stored.filter(|it| !before.headers.contains_key(it)) {
+            after.headers.entry(name).or_default();
+        }
     }
     let request = v1::UpdateEndpointRequest {
         endpoint: Some(v1::Endpoint { id, ..after }),

@@ -78,7 +78,7 @@ impl Viewer {
         self.kept.iter().flat_map(|it| it.split(' ')).any(|it| it == part)
     }
 
-    /// The same for two links only if a screen of one is right for the other.
+    /// Whose link this is, and what it may do. A new link keeps the open screen only if this is unchanged.
     pub fn identity(&self) -> String {
         serde_json::json!([
             self.caller.owner().map(|it| &**it),
@@ -110,7 +110,7 @@ impl Viewer {
         Ok(all)
     }
 
-    /// The whole catalogue, without schemas and examples.
+    /// The whole catalogue, without schemas and examples. A live screen's refresh needs none, and gets none.
     pub async fn event_types(&self) -> Result<Vec<v1::EventType>> {
         let (mut all, mut page_token, mut has_more) =
             (Vec::new(), String::new(), !self.is_refresh());
