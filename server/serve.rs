@@ -26,7 +26,7 @@ use crate::{
     ports::Ports,
     schedule::slots,
     store::{DatabaseUrl, Store, schema::Schema},
-    upkeep,
+    tls, upkeep,
 };
 
 const ABORTED: &str = "stopped at once; the requests that were in flight will be repeated";
@@ -45,6 +45,7 @@ struct Parts {
 pub async fn serve(cli: Cli, sending_threads: Handle) -> Result<()> {
     let ([stop, abort], descriptors, sending) =
         (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
+    tls::prepare_randomness();
     let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
     let sender = Arc::new(Sender::new(Network::new(
         sending.policy(),

@@ -32,6 +32,12 @@ pub fn provider() -> Arc<CryptoProvider> {
     aws_lc_rs::default_provider().into()
 }
 
+/// aws-lc gathers entropy for tens of milliseconds at its first use, which would stall the first handshake
+/// and all else on its thread. An error shows again there.
+pub fn prepare_randomness() {
+    tokio::task::spawn_blocking(|| provider().secure_random.fill(&mut [0]));
+}
+
 /// The PEM file that a flag names.
 pub fn read_certificates(flag: &str, path: &Path) -> Result<Certificates> {
     let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
