@@ -61,6 +61,10 @@ impl Entry {
         }
     }
 
+    pub fn owner(&self) -> Option<Arc<str>> {
+        self.opened.as_ref().map(|(owner, _)| owner.clone())
+    }
+
     pub fn close(&mut self) {
         self.closed = true;
         self.lane.discard();

@@ -41,6 +41,10 @@ const LOCAL_FAULT_PAUSE: Duration = Duration::from_millis(250);
 /// An endpoint that is set aside is tried again after the first, and then at up to the second.
 const ASIDE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mins(1)];
 
+/// After so many requests have started, and half as many of one owner, those under way get a turn.
+/// Thousands at once would each open a connection, where a few could have served them all.
+const STARTS_AT_ONCE: usize = 48;
+
 /// A request that a lane has let go.
 pub struct Started {
     pub endpoint: i64,
@@ -84,6 +88,11 @@ impl Lanes {
 
     pub fn slots_taken(&self) -> usize {
         self.slots.taken()
+    }
+
+    /// Whether the last [`advance`](Self::advance) has left lanes for the next.
+    pub fn has_more(&self) -> bool {
+        !self.marked.is_empty()
     }
 
     pub fn next_timer(&self) -> Option<Instant> {
@@ -233,7 +242,7 @@ impl Lanes {
         entry.lane.discard();
     }
 
-    /// Lets every lane with news, a timer that is due or a turn at the slots act.
+    /// Lets the lanes act that have news, a timer that is due or a turn at the slots.
     pub fn advance(&mut self, now: Instant) {
         while let Some((_, endpoint)) = self.timers.first().copied().filter(|(at, _)| *at <= now) {
             self.timers.pop_first();
@@ -241,9 +250,20 @@ impl Lanes {
                 entry.timer = None;
             }
         }
-        for endpoint in std::mem::take(&mut self.marked) {
-            self.step(endpoint, now, None);
+        let (mut marked, mut by_owner) =
+            (std::mem::take(&mut self.marked).into_iter(), HashMap::default());
+        while self.started.len() < STARTS_AT_ONCE
+            && let Some(endpoint) = marked.next()
+        {
+            let owner = self.entries.get(&endpoint).and_then(Entry::owner);
+            let (of_owner, before) = (by_owner.entry(owner).or_insert(0), self.started.len());
+            match *of_owner < STARTS_AT_ONCE / 2 {
+                true => self.step(endpoint, now, None),
+                false => self.marked.push(endpoint),
+            }
+            *of_owner += self.started.len() - before;
         }
+        self.marked.extend(marked);
         while let Some((endpoint, granted)) = self.slots.next() {
             self.step(endpoint, now, Some(granted));
         }
@@ -253,7 +273,7 @@ impl Lanes {
         let Some(entry) = self.entries.get_mut(&endpoint) else { return };
         entry.marked = false;
         entry.waits_for_slots &= granted.is_none();
-        let owner = entry.opened.as_ref().map(|(owner, _)| owner.clone());
+        let owner = entry.owner();
         let account = |slots: &mut Slots, entry: &mut Entry, ahead: &mut usize| {
             let usage = entry.lane.usage();
             owner.iter().for_each(|owner| slots.account(owner, entry.counted.slots, usage.slots));

@@ -161,6 +161,7 @@ impl LeaseLoop {
                     self.poll.hurry(now);
                 }
                 () = &mut timer => {}
+                () = tokio::task::yield_now(), if self.lanes.has_more() => {}
                 () = &mut stopped, if !self.lease.is_leaving() => {
                     self.lease.leave(now);
                     self.lanes.close_outside(self.lease.held());
