@@ -99,6 +99,7 @@ pub struct Store {
     /// The source of events that name none.
     source: String,
     subscriptions: subscriptions::Cache,
+    wanted_subscriptions: mpsc::Sender<subscriptions::Wanted>,
     commit_queue: commits::Queue,
     drains: mpsc::Sender<inbox::Wish>,
     /// When it is full a commit is not announced, and the next poll finds it.
@@ -116,6 +117,7 @@ impl Store {
         let pool = |size, planning, work| Connections::new(&database, size, planning, work);
         let (commit_queue, submitted) = commits::Queue::new();
         let (drains, wishes) = mpsc::channel(commits::QUEUED_EMITS);
+        let (wanted_subscriptions, wanted) = mpsc::channel(commits::QUEUED_EMITS);
         let (commits, committed) = mpsc::channel(8);
         let store = Arc::new(Self {
             dispatch: pool(5, Planning::Cached, Work::Steady),
@@ -131,12 +133,14 @@ impl Store {
             keys,
             source,
             subscriptions: subscriptions::new_cache(),
+            wanted_subscriptions,
             commit_queue,
             drains,
             commits,
         });
         tokio::spawn(store.clone().share_commits(submitted));
         tokio::spawn(store.clone().drain_on_request(wishes));
+        tokio::spawn(store.clone().share_reads(wanted));
         (store, committed)
     }
 

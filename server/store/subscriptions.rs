@@ -4,10 +4,19 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use super::{Result, Store, statement::Statement};
+use futures_util::{StreamExt, stream};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{
+    Result, Store, StoreError,
+    statement::{Statement, column},
+};
 use crate::model::pattern::{self, ByPattern};
 
 const CACHE_BYTES: u64 = 64 << 20;
+const OWNERS_PER_READ: usize = 100;
+/// So that a large owner's read does not hold up the next.
+const READS_AT_ONCE: usize = 2;
 
 /// Endpoints with the same patterns come as one row.
 static READ: Statement = Statement::new(
@@ -37,6 +46,9 @@ pub struct Subscriptions {
     bytes: usize,
 }
 
+/// An owner whose subscriptions an emit waits for.
+pub type Wanted = (String, oneshot::Sender<Result<Arc<Subscriptions>>>);
+
 #[derive(Clone)]
 pub struct ByBytes;
 
@@ -63,11 +75,11 @@ pub fn new_cache() -> Cache {
 }
 
 impl Subscriptions {
-    fn new(owner: &str, groups: Vec<Group>, incarnation: i64, read_at: Instant) -> Self {
+    fn new(owner: &str, groups: &[Group], incarnation: i64, read_at: Instant) -> Self {
         const ENTRY_BYTES: usize = 128;
         let version = groups.first().map_or(0, |group| group.version);
         let (mut entries, mut bytes) = (Vec::new(), 4 * ENTRY_BYTES);
-        for group in &groups {
+        for group in groups {
             let nums: Arc<[i64]> = group.nums.as_slice().into();
             // Patterns that cannot be read match everything, so that the events wait and are not lost.
             let patterns = <Vec<String> as serde::Deserialize>::deserialize(&group.patterns);
@@ -101,8 +113,7 @@ impl Store {
             [] => Vec::new(),
             // Many emits of one owner share one read.
             [owner] => {
-                let read =
-                    async { self.read_subscriptions(&[owner]).await.map(|mut it| it.remove(0)) };
+                let read = self.read_with_others(owner);
                 vec![Box::pin(self.subscriptions.get_or_insert_async(owner, read)).await?]
             }
             _ => {
@@ -131,6 +142,26 @@ impl Store {
         self.subscriptions.remove_if(&outdated.owner, |cached| Arc::ptr_eq(cached, outdated));
     }
 
+    async fn read_with_others(&self, owner: &str) -> Result<Arc<Subscriptions>> {
+        let stopped = || StoreError::unavailable("the server is stopping");
+        let (reply, read) = oneshot::channel();
+        self.wanted_subscriptions.send((owner.into(), reply)).await.map_err(|_| stopped())?;
+        read.await.map_err(|_| stopped())?
+    }
+
+    /// Reads together the owners that have come up while the last reads ran, as after a start.
+    pub(super) async fn share_reads(self: Arc<Self>, mut wanted: mpsc::Receiver<Wanted>) {
+        let store = &self;
+        let read = |all: Vec<Wanted>| async move {
+            let read = store.read_subscriptions(&column(&all, |(owner, _)| &**owner)).await;
+            for (at, (_, reply)) in all.into_iter().enumerate() {
+                let _ = reply.send(read.as_ref().map(|it| it[at].clone()).map_err(Clone::clone));
+            }
+        };
+        let wanted = stream::poll_fn(|context| wanted.poll_recv(context));
+        wanted.ready_chunks(OWNERS_PER_READ).for_each_concurrent(READS_AT_ONCE, read).await;
+    }
+
     async fn read_subscriptions(&self, owners: &[&str]) -> Result<Vec<Arc<Subscriptions>>> {
         let (read_at, mut incarnation) = (Instant::now(), 0);
         let mut by_owner: HashMap<String, Vec<Group>> = HashMap::new();
@@ -139,7 +170,7 @@ impl Store {
             by_owner.entry(group.owner.clone()).or_default().push(group);
         }
         let of_owner = |owner: &&str| {
-            let groups = by_owner.remove(*owner).unwrap_or_default();
+            let groups = by_owner.get(*owner).map_or(&[][..], Vec::as_slice);
             Arc::new(Subscriptions::new(owner, groups, incarnation, read_at))
         };
         Ok(owners.iter().map(of_owner).collect())
