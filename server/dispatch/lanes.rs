@@ -346,3 +346,69 @@ impl Lanes {
         entry
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hooklane::{presets::Preset, v1};
+
+    use super::*;
+    use crate::{
+        model::{endpoint::Endpoint, secrets::Secrets},
+        store::Opened,
+    };
+
+    fn opened(num: i64, owner: &str) -> Found {
+        let endpoint = Endpoint {
+            num,
+            version: 1,
+            id: num.to_string(),
+            owner: owner.into(),
+            settings: v1::Endpoint { url: "https://example.com".into(), ..Default::default() },
+            secrets: Secrets::new(&"secret".parse().unwrap()),
+            unknown: Default::default(),
+        };
+        Found::Opened(Some(Box::new(Opened {
+            version: 1,
+            endpoint: Some(Ok(endpoint)),
+            consecutive_failures: 0,
+            probe_at: None,
+            failing_upto: None,
+            stalled: false,
+            has_error: false,
+        })))
+    }
+
+    #[test]
+    fn a_burst_starts_bit_by_bit_and_a_small_owner_passes_a_large_one() {
+        let (mut lanes, now) = (Lanes::new(8_192, Preset::Standard.into()), Instant::now());
+        let (all, small) = (1..=1_000, 1_000);
+        for endpoint in all.clone() {
+            lanes.woken(&Woken { endpoint, version: 1, seq: 0, has_work: true });
+        }
+        lanes.advance(now);
+        while !lanes.reads.is_empty() {
+            for (endpoint, read) in lanes.reads.next_batch() {
+                let scans = read.scans.into_iter().map(|range| (range, Vec::new())).collect();
+                let found = match read.open {
+                    true => opened(endpoint, if endpoint == small { "small" } else { "large" }),
+                    false => Found::Queue { scans, load: None },
+                };
+                lanes.found(endpoint, found, now);
+            }
+            lanes.advance(now);
+        }
+
+        for endpoint in all {
+            let event = Arc::default();
+            lanes.queued(Queued { endpoint, version: 1, seq: 2, event_seq: 1, event }, true, now);
+        }
+        let mut turns: Vec<Vec<i64>> = Vec::new();
+        while lanes.has_more() {
+            lanes.advance(now);
+            turns.push(lanes.started.drain(..).map(|it| it.endpoint).collect());
+        }
+        assert!(turns[0].contains(&small));
+        assert!(turns.iter().all(|turn| turn.len() <= STARTS_AT_ONCE));
+        assert_eq!(turns.concat().len(), 1_000);
+    }
+}
