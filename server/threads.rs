@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 const LOOKUPS: usize = 4_096;
 
 /// The runtime for calls, which the caller must drive, and that for sending, which runs until the
-/// process ends. A single thread does both.
+/// process ends. With `threads` at 1, they are the same.
 pub fn start(threads: usize) -> io::Result<(Runtime, Handle)> {
     let for_calls = (threads / 2).max(1);
     let calls = runtime(for_calls)?;

@@ -68,7 +68,7 @@ struct Admitted<'a> {
     is_pull: bool,
 }
 
-/// This is on the way of every emit, so it is a plain function. A middleware would copy and box each call.
+/// Every emit passes here, so it is a plain function, without the copies that axum's middleware makes.
 pub async fn grpc(gate: Arc<Gate>, request: Request, methods: Router) -> Response {
     let next = |request| methods.oneshot(request).map(IntoResponse::into_response);
     if request.uri().path().starts_with("/grpc.") {

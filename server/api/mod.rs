@@ -51,7 +51,7 @@ pub const PINGS: usize = 256;
 pub struct Api {
     pub store: Arc<Store>,
     pub sender: Arc<Sender>,
-    /// For test pings, whose connections the lanes use after them.
+    /// Test pings run here, since lanes reuse their connections, and a connection stays with its threads.
     pub sending_threads: Handle,
     pub metrics: Arc<Metrics>,
     pub auth: Authenticator,

@@ -13,7 +13,7 @@ const SHORTEST: usize = 4;
 pub struct Redactor {
     /// For each length of run that there is, those runs.
     runs: Vec<(usize, HashSet<u64>)>,
-    /// For each byte, whether a credential has it. Only a stretch of those can be one.
+    /// For each byte value, whether any credential holds it. Other bytes need no look-up in `runs`.
     is_used: [bool; 256],
 }
 

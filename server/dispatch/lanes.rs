@@ -41,8 +41,8 @@ const LOCAL_FAULT_PAUSE: Duration = Duration::from_millis(250);
 /// An endpoint that is set aside is tried again after the first, and then at up to the second.
 const ASIDE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mins(1)];
 
-/// After so many requests have started, and half as many of one owner, those under way get a turn.
-/// Thousands at once would each open a connection, where a few could have served them all.
+/// One `advance` stops once it has started this many requests, of which one owner gets half. Those under
+/// way can then finish and free their connections. Thousands started at once would each open a new one.
 const STARTS_AT_ONCE: usize = 48;
 
 /// A request that a lane has let go.
@@ -242,7 +242,7 @@ impl Lanes {
         entry.lane.discard();
     }
 
-    /// Lets the lanes act that have news, a timer that is due or a turn at the slots.
+    /// Steps the lanes that have news, a timer that is due or a turn at the slots. See [`STARTS_AT_ONCE`].
     pub fn advance(&mut self, now: Instant) {
         while let Some((_, endpoint)) = self.timers.first().copied().filter(|(at, _)| *at <= now) {
             self.timers.pop_first();

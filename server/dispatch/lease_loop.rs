@@ -167,7 +167,7 @@ impl LeaseLoop {
                     self.lanes.close_outside(self.lease.held());
                 }
             }
-            // Before a poll's result, which would have the lanes read these events back.
+            // Commits go first. If a poll announced them first, lanes would read their events from Postgres.
             for _ in 0..commits.len() {
                 commits.try_recv().into_iter().for_each(|commit| self.committed(commit));
             }
@@ -255,7 +255,7 @@ impl LeaseLoop {
             let (latest, mut woken) = (patiently(|| store.latest(id)).await?, Vec::new());
             let has_news = latest.queue_top > cursor || latest.version_top > version;
             if latest.lease_stands && !held.is_empty() && (has_news || !gained.is_empty()) {
-                // A later commit may be this server's, whose lanes then need not read its events.
+                // Newer numbers are left to the next poll, so that this server's own commits can hand theirs over.
                 let numbers = (cursor, latest.queue_top.max(covered));
                 woken = patiently(|| store.woken(numbers, version, held, gained)).await?;
             }

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use hooklane::v1;
 use tokio::sync::oneshot;
 
-/// For each id and each owner, what closes once its latest line is done.
+/// For each id and each owner, a channel that closes once its latest line is done.
 #[derive(Default)]
 pub struct Order {
     ids: HashMap<String, oneshot::Receiver<()>>,

@@ -32,7 +32,7 @@ impl Cluster {
     pub async fn start() -> Self {
         let (postgres, mut servers) = (Postgres::fragile(&[]), Vec::new());
         let database = postgres.database().await;
-        // One thread runs on another runtime than two.
+        // Each of these sets the runtimes up in another way; see server/threads.rs.
         for threads in ["--threads=1", "--threads=2", "--threads=4"] {
             let flags = [&FLAGS[..], &[threads]].concat();
             let proxy = Proxy::to(&database);
