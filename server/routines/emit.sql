@@ -1,13 +1,13 @@
 -- Emitting from SQL. Applications call `hooklane.emit` by name, so all versions of the server share the
 -- routines of this file, and the newest installs them. The checks are those of model/event.rs, and one
--- test holds both to them.
+-- test holds both to them. Arguments come with the caller's collation, so comparisons name their own.
 
 CREATE OR REPLACE FUNCTION hooklane.check_text(field text, value text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF octet_length(value) > 255 THEN
         RAISE '%: is % bytes long; at most 255 are allowed', field, octet_length(value)
             USING ERRCODE = 'invalid_parameter_value';
-    ELSIF value ~ '[\u0001-\u001f\u007f-\u009f]' THEN
+    ELSIF value COLLATE "C" ~ '[\u0001-\u001f\u007f-\u009f]' THEN
         RAISE '%: holds a control character; none is allowed', field
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
@@ -84,9 +84,9 @@ BEGIN
                 hooklane.check_text('ordering_key', ordering_key);
     END IF;
     problem := CASE
-        WHEN coalesce(owner, '') = '' THEN 'owner: is required'
-        WHEN owner = '_system' THEN 'owner: `_system` is reserved for Hooklane''s own alerts'
-        WHEN coalesce(type, '') = '' THEN 'type: is required'
+        WHEN coalesce(octet_length(owner), 0) = 0 THEN 'owner: is required'
+        WHEN owner COLLATE "C" = '_system' THEN 'owner: `_system` is reserved for Hooklane''s own alerts'
+        WHEN coalesce(octet_length(type), 0) = 0 THEN 'type: is required'
         WHEN type COLLATE "C" !~ '^[!-)+-~]+$' THEN 'type: must be printable ASCII without spaces or `*`'
         WHEN id COLLATE "C" !~ '^[A-Za-z0-9_:-]*$' OR length(id) > 128 THEN 'id: must be up to 128 of A-Z a-z 0-9 _ - :'
         WHEN octet_length(bytes) > 1048576
@@ -98,7 +98,7 @@ BEGIN
         RAISE '%', problem USING ERRCODE = 'invalid_parameter_value';
     END IF;
 
-    IF coalesce(id, '') = '' THEN
+    IF coalesce(octet_length(id), 0) = 0 THEN
         id := hooklane.new_event_id();
     -- Nearly every id is new, which this finds out more cheaply than the query below. Under SERIALIZABLE,
     -- a read of the inbox would conflict with unrelated emits, so that is left to the server.
@@ -106,8 +106,9 @@ BEGIN
         current_setting('transaction_isolation') <> 'serializable' AND EXISTS (SELECT FROM hooklane.inbox b WHERE b.id = id COLLATE "C")
     ) THEN
         -- `|| ''` keeps the planner off the inbox's index by owner.
-        SELECT (e.type, e.subject, e.ordering_key, e.data) = (type, subject, ordering_key, bytes) OR e.data = '' INTO same
-        FROM (
+        SELECT (e.type, e.subject, e.ordering_key, e.data) = (type COLLATE "C", subject COLLATE "C", ordering_key COLLATE "C", bytes)
+               OR e.data = ''
+        INTO same FROM (
             SELECT s.type, s.subject, s.ordering_key, s.data FROM hooklane.events s
             WHERE s.id = id COLLATE "C" AND s.owner = owner COLLATE "C"
             UNION ALL

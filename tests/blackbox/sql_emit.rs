@@ -243,6 +243,22 @@ async fn a_trigger_can_emit_its_row_as_jsonb() {
 }
 
 #[tokio::test]
+async fn a_columns_collation_changes_nothing() {
+    let server = Server::start().await;
+    let caseless = "CREATE COLLATION caseless (provider = icu, locale = '@colStrength=secondary', deterministic = false);
+        CREATE TABLE customers (name text COLLATE caseless);
+        INSERT INTO customers VALUES ('_SYSTEM')";
+    server.database.execute(caseless).await;
+    let mut connection = server.database.connect().await;
+    let mut emit = async |r#type: &'static str| {
+        let sql = "SELECT hooklane.emit(name, $1, '1', id => 'a') FROM customers";
+        sqlx::query_scalar::<_, String>(sql).bind(r#type).fetch_one(&mut connection).await
+    };
+    assert_eq!([emit("a.b").await.unwrap(), emit("a.b").await.unwrap()], ["a", "a"]);
+    assert!(emit("A.B").await.unwrap_err().as_database_error().unwrap().is_unique_violation());
+}
+
+#[tokio::test]
 async fn serializable_transactions_with_unrelated_ids_both_commit() {
     let (server, receiver) = (Server::start().await, Receiver::ok().await);
     server.add_endpoint(&receiver).await;
