@@ -15,6 +15,7 @@ use foldhash::HashMap;
 use super::{
     clock,
     entry::{Aside, Entry},
+    marked::Marked,
     outcomes::Recorded,
     reads::{Found, Reads},
     shaping::Unshaped,
@@ -41,8 +42,8 @@ const LOCAL_FAULT_PAUSE: Duration = Duration::from_millis(250);
 /// An endpoint that is set aside is tried again after the first, and then at up to the second.
 const ASIDE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mins(1)];
 
-/// One `advance` stops once it has started this many requests, of which one owner gets half. Those under
-/// way can then finish and free their connections. Thousands started at once would each open a new one.
+/// One `advance` steps no further marked lane once it has started this many requests. Those under way can
+/// then finish and free their connections. Thousands started at once would each open a new one.
 const STARTS_AT_ONCE: usize = 48;
 
 /// A request that a lane has let go.
@@ -54,7 +55,7 @@ pub struct Started {
 
 pub struct Lanes {
     entries: HashMap<i64, Entry>,
-    marked: Vec<i64>,
+    marked: Marked,
     timers: BTreeSet<(Instant, i64)>,
     slots: Slots,
     ahead: usize,
@@ -70,7 +71,7 @@ impl Lanes {
     pub fn new(slots: usize, default_policy: RetryPolicy) -> Self {
         Self {
             entries: HashMap::default(),
-            marked: Vec::new(),
+            marked: Marked::default(),
             timers: BTreeSet::new(),
             slots: Slots::new(slots),
             ahead: 0,
@@ -250,20 +251,12 @@ impl Lanes {
                 entry.timer = None;
             }
         }
-        let (mut marked, mut by_owner) =
-            (std::mem::take(&mut self.marked).into_iter(), HashMap::default());
         while self.started.len() < STARTS_AT_ONCE
-            && let Some(endpoint) = marked.next()
+            && let Some(endpoint) = self.marked.pop()
         {
-            let owner = self.entries.get(&endpoint).and_then(Entry::owner);
-            let (of_owner, before) = (by_owner.entry(owner).or_insert(0), self.started.len());
-            match *of_owner < STARTS_AT_ONCE / 2 {
-                true => self.step(endpoint, now, None),
-                false => self.marked.push(endpoint),
-            }
-            *of_owner += self.started.len() - before;
+            self.step(endpoint, now, None);
         }
-        self.marked.extend(marked);
+        // These take the place of requests that have ended, and so need no pacing.
         while let Some((endpoint, granted)) = self.slots.next() {
             self.step(endpoint, now, Some(granted));
         }
@@ -330,7 +323,7 @@ impl Lanes {
     fn mark(&mut self, endpoint: i64) -> Option<&mut Entry> {
         let entry = self.entries.get_mut(&endpoint)?;
         if !std::mem::replace(&mut entry.marked, true) {
-            self.marked.push(endpoint);
+            self.marked.push(entry.owner(), endpoint);
         }
         Some(entry)
     }
@@ -341,7 +334,7 @@ impl Lanes {
         entry.closed = false;
         entry.lingering = false;
         if !std::mem::replace(&mut entry.marked, true) {
-            self.marked.push(endpoint);
+            self.marked.push(entry.owner(), endpoint);
         }
         entry
     }
@@ -379,9 +372,14 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_starts_bit_by_bit_and_a_small_owner_passes_a_large_one() {
+    fn a_burst_starts_bit_by_bit_and_a_small_owner_passes_large_ones() {
         let (mut lanes, now) = (Lanes::new(8_192, Preset::Standard.into()), Instant::now());
         let (all, small) = (1..=1_000, 1_000);
+        let owner = |endpoint| match endpoint {
+            ..500 => "large",
+            500..1_000 => "also large",
+            _ => "small",
+        };
         for endpoint in all.clone() {
             lanes.woken(&Woken { endpoint, version: 1, seq: 0, has_work: true });
         }
@@ -390,7 +388,7 @@ mod tests {
             for (endpoint, read) in lanes.reads.next_batch() {
                 let scans = read.scans.into_iter().map(|range| (range, Vec::new())).collect();
                 let found = match read.open {
-                    true => opened(endpoint, if endpoint == small { "small" } else { "large" }),
+                    true => opened(endpoint, owner(endpoint)),
                     false => Found::Queue { scans, load: None },
                 };
                 lanes.found(endpoint, found, now);
@@ -409,6 +407,7 @@ mod tests {
         }
         assert!(turns[0].contains(&small));
         assert!(turns.iter().all(|turn| turn.len() <= STARTS_AT_ONCE));
-        assert_eq!(turns.concat().len(), 1_000);
+        let of_large: Vec<i64> = turns.concat().into_iter().filter(|it| *it < 500).collect();
+        assert_eq!((turns.concat().len(), of_large), (1_000, (1..500).collect()));
     }
 }

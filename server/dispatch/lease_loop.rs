@@ -57,11 +57,11 @@ enum Done {
     Shaped(Unconfirmed),
     Confirmed(Vec<(i64, Found)>),
     Recorded(Vec<(Finished, Recorded)>),
-    /// `covered` and `gained` are what the poll was sure to see when it started.
+    /// It has seen the queue up to `top`, and the backlogs in `gained`.
     Polled {
         latest: Latest,
         woken: Vec<Woken>,
-        covered: i64,
+        top: i64,
         gained: Shards,
     },
     Renewed {
@@ -254,12 +254,12 @@ impl LeaseLoop {
         self.jobs.spawn(async move {
             let (latest, mut woken) = (patiently(|| store.latest(id)).await?, Vec::new());
             let has_news = latest.queue_top > cursor || latest.version_top > version;
+            // Newer numbers are left to the next poll, so that this server's own commits can hand theirs over.
+            let top = latest.queue_top.max(covered);
             if latest.lease_stands && !held.is_empty() && (has_news || !gained.is_empty()) {
-                // Newer numbers are left to the next poll, so that this server's own commits can hand theirs over.
-                let numbers = (cursor, latest.queue_top.max(covered));
-                woken = patiently(|| store.woken(numbers, version, held, gained)).await?;
+                woken = patiently(|| store.woken((cursor, top), version, held, gained)).await?;
             }
-            Ok(Done::Polled { latest, woken, covered, gained })
+            Ok(Done::Polled { latest, woken, top, gained })
         });
     }
 
@@ -319,9 +319,9 @@ impl LeaseLoop {
                 }
                 self.shared.log_grew.send_replace(());
             }
-            Done::Polled { latest, woken, covered, gained } => {
+            Done::Polled { latest, woken, top, gained } => {
                 self.gained = self.gained.without(gained);
-                self.announced.advance(latest.queue_top.max(covered));
+                self.announced.advance(top);
                 let held = self.lease.held();
                 woken.iter().filter(|it| held.has(it.endpoint)).for_each(|it| self.lanes.woken(it));
                 self.polled(latest, now);

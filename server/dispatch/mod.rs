@@ -8,6 +8,7 @@ mod clock;
 mod entry;
 mod lanes;
 mod lease_loop;
+mod marked;
 mod outcomes;
 mod reads;
 mod retry;
