@@ -38,15 +38,7 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let result =
-        threads::start(cli.threads()).map_err(Into::into).and_then(|(runtime, sending)| {
-            let result = runtime.block_on(run(cli, sending));
-            // A look-up that hangs may still hold a thread.
-            runtime.shutdown_background();
-            result
-        });
-    match result {
+    match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -55,8 +47,16 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(cli: Cli, sending: Handle) -> Result<()> {
+fn run(cli: Cli) -> Result<()> {
     start_logging(&cli)?;
+    let (runtime, sending) = threads::start(if cli.command.is_none() { cli.threads() } else { 1 })?;
+    let result = runtime.block_on(run_command(cli, sending));
+    // A look-up that hangs may still hold a thread.
+    runtime.shutdown_background();
+    result
+}
+
+async fn run_command(cli: Cli, sending: Handle) -> Result<()> {
     match cli.command {
         None => serve::serve(cli, sending).await?,
         Some(Command::Keygen) => println!("{}", Key::generate()?),

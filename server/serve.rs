@@ -45,7 +45,6 @@ struct Parts {
 pub async fn serve(cli: Cli, sending_threads: Handle) -> Result<()> {
     let ([stop, abort], descriptors, sending) =
         (stop_on_signal()?, raise_descriptor_limit()?, &cli.sending);
-    tls::prepare_randomness();
     let proxy = sending.proxy.as_ref().map(ExposeSecret::expose_secret);
     let sender = Arc::new(Sender::new(Network::new(
         sending.policy(),
@@ -86,6 +85,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
     let Parts { cli, ports, shell, sender, sending_threads, descriptors, stop } = parts;
     let folder = private.map(|(folder, _)| folder);
     let (keys, token) = (cli.database.keyring(folder)?, cli.admin_token(folder)?);
+    let randomness = tokio::task::spawn_blocking(tls::prepare_randomness);
     let prepared = stop.run_until_cancelled(async {
         let mut schema = Schema::connect(&url).await?;
         if cli.database.no_migrate {
@@ -98,11 +98,15 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
     let Some(()) = prepared.await.transpose()? else { return Ok(()) };
 
     let (store, commits) = Store::start(url, keys, cli.source.clone());
+    // A connection belongs to the threads that opened it.
+    let for_sending = store.clone();
+    let outcomes = sending_threads.spawn(async move { for_sending.prepare_outcomes().await });
+    let _ = tokio::join!(store.prepare_emits(), outcomes, randomness);
     let (metrics, poll_now) = (Arc::new(Metrics::default()), Arc::new(Notify::new()));
     let (log_grew, log_growth) = watch::channel(());
     let (stuck, stuck_cause) = watch::channel(None);
     let reporter = HealthReporter::new();
-    // It uses the dispatcher's connections, and a connection belongs to the threads that opened it.
+    // It uses the dispatcher's connections.
     let monitor = health::monitor(
         store.clone(),
         stuck_cause,

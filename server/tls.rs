@@ -35,7 +35,7 @@ pub fn provider() -> Arc<CryptoProvider> {
 /// aws-lc gathers entropy for tens of milliseconds at its first use, which would stall the first handshake
 /// and all else on its thread. If this fails, that handshake reports the error.
 pub fn prepare_randomness() {
-    tokio::task::spawn_blocking(|| provider().secure_random.fill(&mut [0]));
+    let _ = provider().secure_random.fill(&mut [0]);
 }
 
 /// The PEM file that a flag names.

@@ -77,6 +77,11 @@ impl Connections {
         }
     }
 
+    /// If it fails, so will the first statement, which reports the cause.
+    pub async fn open_one(&self) {
+        let _ = self.run(sqlx::query("SELECT")).await;
+    }
+
     pub async fn run(&self, query: Query) -> Result<()> {
         self.rows(query).await.map(drop)
     }

@@ -13,10 +13,10 @@ use std::{
 };
 
 use chrono::{SubsecRound, Utc};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::{
-    NewEvent, Result, Store, StoreError,
+    NewEvent, Reply, Result, Store, ask,
     commits::{BYTES_PER_COMMIT, ROWS_PER_COMMIT},
     emit::firsts,
     statement::Statement,
@@ -58,13 +58,11 @@ static MARK: Statement =
     Statement::new("SELECT num, incarnation FROM routines.mark_inbox() WHERE num IS NOT NULL");
 static RAISE_FLOOR: Statement = Statement::new("SELECT routines.raise_inbox_floor($1, $2)");
 
-type Reply = oneshot::Sender<Result<()>>;
-
 pub enum Wish {
     /// Look for rows, whoever's they are.
     Look,
     /// Tell me when this owner's rows have been moved.
-    Drain(String, Reply),
+    Drain(String, Reply<()>),
 }
 
 /// The owners that have rows, in the order of their turns.
@@ -72,7 +70,7 @@ pub enum Wish {
 struct Rota {
     turns: VecDeque<String>,
     /// For each of them: who waits, and up to which row.
-    waiters: HashMap<String, Vec<(i64, Reply)>>,
+    waiters: HashMap<String, Vec<(i64, Reply<()>)>>,
     /// Where the window of [`FIND_OWNERS`] goes on.
     window: i64,
 }
@@ -91,7 +89,7 @@ struct InboxRow {
 }
 
 impl Rota {
-    fn join(&mut self, owner: String) -> &mut Vec<(i64, Reply)> {
+    fn join(&mut self, owner: String) -> &mut Vec<(i64, Reply<()>)> {
         self.waiters.entry(owner).or_insert_with_key(|owner| {
             self.turns.push_front(owner.clone());
             Vec::new()
@@ -119,10 +117,7 @@ impl Rota {
 impl Store {
     /// Returns once all that was committed for an owner before the call is in the queue.
     pub async fn drain_inbox(&self, owner: &str) -> Result<()> {
-        let stopped = || StoreError::unavailable("the server is stopping");
-        let (reply, drained) = oneshot::channel();
-        self.drains.send(Wish::Drain(owner.into(), reply)).await.map_err(|_| stopped())?;
-        drained.await.map_err(|_| stopped())?
+        ask(&self.drains, |reply| Wish::Drain(owner.into(), reply)).await
     }
 
     /// Starts a drain, unless one is about to start.

@@ -43,7 +43,7 @@ mod url;
 
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 pub use self::{
     accept::{Committed, Queued},
@@ -127,7 +127,7 @@ impl Store {
             upkeep: pool(3, Planning::Cached, Work::OnDemand),
             parking: pool(1, Planning::Cached, Work::OnDemand),
             pulls: pool(2, Planning::Cached, Work::OnDemand),
-            lookups: pool(2, Planning::Cached, Work::OnDemand),
+            lookups: pool(subscriptions::READS_AT_ONCE, Planning::Cached, Work::OnDemand),
             auth: pool(1, Planning::Cached, Work::OnDemand),
             database,
             keys,
@@ -144,7 +144,27 @@ impl Store {
         (store, committed)
     }
 
+    /// Opens the connections that an emit needs, so that the first does not wait for them.
+    pub async fn prepare_emits(&self) {
+        tokio::join!(self.lookups.open_one(), self.intake.open_one());
+    }
+
+    /// The same for an attempt's outcome.
+    pub async fn prepare_outcomes(&self) {
+        self.outcomes.open_one().await;
+    }
+
     pub fn source(&self) -> &str {
         &self.source
     }
+}
+
+type Reply<T> = oneshot::Sender<Result<T>>;
+
+/// Hands a question to one of the store's tasks, and waits for its reply.
+async fn ask<Q, T>(task: &mpsc::Sender<Q>, question: impl FnOnce(Reply<T>) -> Q) -> Result<T> {
+    let stopped = || StoreError::unavailable("the server is stopping");
+    let (reply, answer) = oneshot::channel();
+    task.send(question(reply)).await.map_err(|_| stopped())?;
+    answer.await.map_err(|_| stopped())?
 }

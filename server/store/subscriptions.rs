@@ -5,10 +5,10 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::{
-    Result, Store, StoreError,
+    Reply, Result, Store, ask,
     statement::{Statement, column},
 };
 use crate::model::pattern::{self, ByPattern};
@@ -16,7 +16,7 @@ use crate::model::pattern::{self, ByPattern};
 const CACHE_BYTES: u64 = 64 << 20;
 const OWNERS_PER_READ: usize = 100;
 /// So that a large owner's read does not hold up the next.
-const READS_AT_ONCE: usize = 2;
+pub const READS_AT_ONCE: usize = 2;
 
 /// Endpoints with the same patterns come as one row.
 static READ: Statement = Statement::new(
@@ -47,7 +47,7 @@ pub struct Subscriptions {
 }
 
 /// An owner whose subscriptions an emit waits for.
-pub type Wanted = (String, oneshot::Sender<Result<Arc<Subscriptions>>>);
+pub type Wanted = (String, Reply<Arc<Subscriptions>>);
 
 #[derive(Clone)]
 pub struct ByBytes;
@@ -113,7 +113,7 @@ impl Store {
             [] => Vec::new(),
             // Many emits of one owner share one read.
             [owner] => {
-                let read = self.read_with_others(owner);
+                let read = ask(&self.wanted_subscriptions, |reply| (owner.into(), reply));
                 vec![Box::pin(self.subscriptions.get_or_insert_async(owner, read)).await?]
             }
             _ => {
@@ -142,17 +142,11 @@ impl Store {
         self.subscriptions.remove_if(&outdated.owner, |cached| Arc::ptr_eq(cached, outdated));
     }
 
-    async fn read_with_others(&self, owner: &str) -> Result<Arc<Subscriptions>> {
-        let stopped = || StoreError::unavailable("the server is stopping");
-        let (reply, read) = oneshot::channel();
-        self.wanted_subscriptions.send((owner.into(), reply)).await.map_err(|_| stopped())?;
-        read.await.map_err(|_| stopped())?
-    }
-
     /// Reads together the owners that have come up while the last reads ran, as after a start.
     pub(super) async fn share_reads(self: Arc<Self>, mut wanted: mpsc::Receiver<Wanted>) {
         let store = &self;
-        let read = |all: Vec<Wanted>| async move {
+        let read = |mut all: Vec<Wanted>| async move {
+            all.retain(|(_, reply)| !reply.is_closed());
             let read = store.read_subscriptions(&column(&all, |(owner, _)| &**owner)).await;
             for (at, (_, reply)) in all.into_iter().enumerate() {
                 let _ = reply.send(read.as_ref().map(|it| it[at].clone()).map_err(Clone::clone));
