@@ -77,7 +77,7 @@ async fn a_refused_line_leaves_its_id_to_a_later_one() {
         { "id": "a", "owner": "three", "pull": true, "secret": "s" },
     ]);
     let (_, said) = import(&server, &lines, &[]).await;
-    for part in ["Created 1 endpoint;", "item 1: endpoint.url", "item 3: differs from line 2"] {
+    for part in ["Created 1 endpoint;", "item 1: endpoint.url", "item 3: differs from item 2"] {
         assert!(said.contains(part), "{said}");
     }
 }

@@ -90,7 +90,7 @@ impl ImportArgs {
                     Ok(Some((number, line))) => {
                         let wanted = line.and_then(|it| this.parse(it, &mut order));
                         let import =
-                            async move { this.import(client, (number, wanted?), seen).await };
+                            async move { this.import(client, (unit, number), wanted?, seen).await };
                         under_way.push_back(async move { (number, import.await) });
                     }
                     other => end = Some(other),
@@ -165,7 +165,8 @@ impl ImportArgs {
     async fn import(
         &self,
         client: &Client,
-        (number, (wanted, turn)): (usize, (Wanted, Turn)),
+        (unit, number): (&str, usize),
+        (wanted, turn): (Wanted, Turn),
         seen: &Seen,
     ) -> Result<Imported> {
         let _turn = turn.begin().await;
@@ -174,7 +175,7 @@ impl ImportArgs {
         if let Some((earlier, hash)) = seen.borrow().get(&id) {
             ensure!(
                 *hash == line,
-                "differs from line {earlier}, but has its id, or with no id its owner and URL"
+                "differs from {unit} {earlier}, but has its id, or with no id its owner and URL"
             );
             return Ok(Imported::Existing);
         }
