@@ -272,8 +272,8 @@ type Endpoint struct {
 	EventTypes  []string      `protobuf:"bytes,5,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
 	Description string        `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
 	Format      PayloadFormat `protobuf:"varint,8,opt,name=format,proto3,enum=hooklane.v1.PayloadFormat" json:"format,omitempty"`
-	// One expression over `type`, `id`, `subject`, `time` and `data`, of up to 16 KiB. The delivery of an
-	// event that does not match ends as FILTERED.
+	// One expression over `type`, `id`, `subject`, `source`, `ordering_key`, `time` and `data`, of up to
+	// 16 KiB. The delivery of an event that does not match ends as FILTERED.
 	Filter string `protobuf:"bytes,17,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Makes the body in the format's place: a Jinja template of up to 16 KiB whose result is JSON, or the
 	// name of a preset: `slack`, `discord` or `teams`.

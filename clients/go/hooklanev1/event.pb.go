@@ -30,7 +30,7 @@ type Event struct {
 	// ALREADY_EXISTS. Content is the type, data, subject and ordering key, not the time or source.
 	// Up to 128 of `A-Z a-z 0-9 _ - :`, since the signature scheme reserves the full stop.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The customer whose endpoints receive it. Required. To broadcast, give all endpoints one owner.
+	// The customer whose endpoints receive it. Required, except in Broadcast, where it must be empty.
 	Owner string `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Such as `order.created`. Required.
 	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`

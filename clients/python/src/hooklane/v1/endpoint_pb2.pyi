@@ -191,8 +191,8 @@ class Endpoint(_message.Message):
     description: _builtins.str
     format: Global___PayloadFormat.ValueType
     filter: _builtins.str
-    """One expression over `type`, `id`, `subject`, `time` and `data`, of up to 16 KiB. The delivery of an
-    event that does not match ends as FILTERED.
+    """One expression over `type`, `id`, `subject`, `source`, `ordering_key`, `time` and `data`, of up to
+    16 KiB. The delivery of an event that does not match ends as FILTERED.
     """
     template: _builtins.str
     """Makes the body in the format's place: a Jinja template of up to 16 KiB whose result is JSON, or the

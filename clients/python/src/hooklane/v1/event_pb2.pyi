@@ -40,7 +40,7 @@ class Event(_message.Message):
     Up to 128 of `A-Z a-z 0-9 _ - :`, since the signature scheme reserves the full stop.
     """
     owner: _builtins.str
-    """The customer whose endpoints receive it. Required. To broadcast, give all endpoints one owner."""
+    """The customer whose endpoints receive it. Required, except in Broadcast, where it must be empty."""
     type: _builtins.str
     """Such as `order.created`. Required."""
     data_json: _builtins.str

@@ -89,8 +89,8 @@ export type Endpoint = Message<"hooklane.v1.Endpoint"> & {
   format: PayloadFormat;
 
   /**
-   * One expression over `type`, `id`, `subject`, `time` and `data`, of up to 16 KiB. The delivery of an
-   * event that does not match ends as FILTERED.
+   * One expression over `type`, `id`, `subject`, `source`, `ordering_key`, `time` and `data`, of up to
+   * 16 KiB. The delivery of an event that does not match ends as FILTERED.
    *
    * @generated from field: string filter = 17;
    */

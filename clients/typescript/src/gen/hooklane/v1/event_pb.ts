@@ -31,7 +31,7 @@ export type Event = Message<"hooklane.v1.Event"> & {
   id: string;
 
   /**
-   * The customer whose endpoints receive it. Required. To broadcast, give all endpoints one owner.
+   * The customer whose endpoints receive it. Required, except in Broadcast, where it must be empty.
    *
    * @generated from field: string owner = 2;
    */
