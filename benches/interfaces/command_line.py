@@ -9,7 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from server import Server
-from timing import RUNS, Timing, check, timed
+from timing import RUNS, SHORT_RUNS, Timing, check, timed
 from traffic import TYPE, USUAL, compact, order, records
 
 SCHEMA = {
@@ -63,8 +63,8 @@ def rust(server: Server, scale: int) -> Iterator[Timing]:
     large = order(kilobytes)
     Path("large.json").write_text(compact(large))
     emit = partial(emit_one, server, server.add_pull_endpoint("large"), "@large.json")
-    yield timed("`emit`, kB in one event", kilobytes, emit, 1, runs=15)
-    server.check_emitted("large", 15, large)
+    yield timed("`emit`, kB in one event", kilobytes, emit, 1, runs=SHORT_RUNS)
+    server.check_emitted("large", SHORT_RUNS, large)
 
 
 def listing(server: Server, what: str, command: str, count: int) -> Timing:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from server import Server
-from timing import PATIENCE, RUNS, Timing, check, timed
+from timing import PATIENCE, RUNS, SHORT_RUNS, Timing, check, timed
 from traffic import USUAL, compact, order, records
 
 
@@ -54,10 +54,10 @@ def emits(api: Api, server: Server, scale: int) -> Iterator[Timing]:
     server.check_emitted("single", RUNS * few)
 
     large = order(kilobytes)
-    larges = [[encode(it)] for it in records("large", 15, data=large)]
+    larges = [[encode(it)] for it in records("large", SHORT_RUNS, data=large)]
     what = "`POST /v1/events`, kB in one event"
-    yield timed(what, kilobytes, lambda run: post(larges[run]), 1, runs=15)
-    server.check_emitted("large", 15, large)
+    yield timed(what, kilobytes, lambda run: post(larges[run]), 1, runs=SHORT_RUNS)
+    server.check_emitted("large", SHORT_RUNS, large)
 
     batch = partial(records, "batch", 100, data_json=compact(USUAL))
     batches = [[encode({"events": batch()}) for _ in range(many // 100)] for _ in range(RUNS)]
@@ -75,15 +75,19 @@ def reads(api: Api, server: Server, scale: int) -> Iterator[Timing]:
     many = 1000 * scale
     stored = RUNS * many
 
+    receipt = ""
+
+    def pull_page() -> int:
+        nonlocal receipt
+        page = api.call("/v1/webhooks/batch/pull", encode({"ack": receipt}))
+        receipt = page.get("receipt", "")
+        return len(page["events"])
+
     def pull(_: int) -> int:
-        count, receipt = 0, ""
-        for _page in range(many // 100):
-            page = api.call("/v1/webhooks/batch/pull", encode({"ack": receipt}))
-            count, receipt = count + len(page["events"]), page["receipt"]
-        api.call("/v1/webhooks/batch/pull", encode({"ack": receipt}))
-        return count
+        return sum(pull_page() for _page in range(many // 100))
 
     yield timed("events pulled in pages of 100", many, pull)
+    check("events left", pull_page(), 0)
     server.check_counts("batch", delivered=stored)
 
     def events(token: str) -> dict[str, Any]:

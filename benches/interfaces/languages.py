@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from server import ROOT, Server
-from timing import PATIENCE, RUNS, Timing, timed
+from timing import PATIENCE, RUNS, SHORT_RUNS, Timing, timed
 from traffic import USUAL, compact, order
 
 INSTALLED = Path(os.environ["INSTALLED"])
@@ -84,5 +84,5 @@ def rows(name: str, server: Server, scale: int) -> Iterator[Timing]:
         server.check_counts("batch", delivered=RUNS * many)
 
         ask("load", "large.json", 0)
-        yield timed("kB in one event", kilobytes, lambda _: ask("emit", "large", 1), 1, runs=15)
-        server.check_emitted("large", 15, large)
+        yield timed("kB in one event", kilobytes, lambda _: ask("emit", "large", 1), 1, runs=SHORT_RUNS)
+        server.check_emitted("large", SHORT_RUNS, large)

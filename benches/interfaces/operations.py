@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hooklane import v1
 from receiver import receiver
 from server import Server
-from timing import PATIENCE, RUNS, Timing, check, timed
+from timing import PATIENCE, RUNS, SHORT_RUNS, Timing, check, timed
 from traffic import USUAL, compact, records
 
 
@@ -26,6 +26,7 @@ def erase(server: Server, scale: int) -> Iterator[Timing]:
 
     server.fill(server.add_pull_endpoint("leaving"), events)
     server.cli("pull", "leaving", "--limit", str(events // 2))
+    server.check_counts("leaving", pending=events // 2, delivered=events // 2)
 
     def delete_owner(_: int) -> int:
         request = v1.DeleteOwnerRequest(owner="leaving")
@@ -51,7 +52,7 @@ def attempt(server: Server, scale: int) -> Iterator[Timing]:
     def get(_: int) -> int:
         return client.deliveries.GetAttempt(request).request.body.count('"customer"')
 
-    yield timed("`GetAttempt`, by the events in its request", size, get, runs=15)
+    yield timed("`GetAttempt`, by the events in its request", size, get, runs=SHORT_RUNS)
     body = client.deliveries.GetAttempt(request).request.body
     check("the rebuilt data", json.loads(body)[-1]["data"], USUAL)
 

@@ -6,6 +6,8 @@ from statistics import median
 from time import perf_counter
 
 RUNS = 3
+# For work that takes only milliseconds.
+SHORT_RUNS = 15
 # No single step may take longer, in seconds.
 PATIENCE = 300
 
