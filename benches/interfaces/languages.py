@@ -84,5 +84,7 @@ def rows(name: str, server: Server, scale: int) -> Iterator[Timing]:
         server.check_counts("batch", delivered=RUNS * many)
 
         ask("load", "large.json", 0)
-        yield timed("kB in one event", kilobytes, lambda _: ask("emit", "large", 1), 1, runs=SHORT_RUNS)
+        yield timed(
+            "kB in one event", kilobytes, lambda _: ask("emit", "large", 1), 1, runs=SHORT_RUNS
+        )
         server.check_emitted("large", SHORT_RUNS, large)
