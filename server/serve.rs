@@ -98,7 +98,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
     let Some(()) = prepared.await.transpose()? else { return Ok(()) };
 
     let (store, commits) = Store::start(url, keys, cli.source.clone());
-    // A connection belongs to the threads that opened it.
+    // A connection belongs to the threads that opened it, so those that send open their own.
     let for_sending = store.clone();
     let outcomes = sending_threads.spawn(async move { for_sending.prepare_outcomes().await });
     let _ = tokio::join!(store.prepare_emits(), outcomes, randomness);
@@ -106,7 +106,7 @@ async fn run(parts: Parts, url: DatabaseUrl, private: Option<(&DataDir, &str)>) 
     let (log_grew, log_growth) = watch::channel(());
     let (stuck, stuck_cause) = watch::channel(None);
     let reporter = HealthReporter::new();
-    // It uses the dispatcher's connections.
+    // It runs on the sending threads too, since it shares the dispatcher's connections.
     let monitor = health::monitor(
         store.clone(),
         stuck_cause,

@@ -42,8 +42,8 @@ const LOCAL_FAULT_PAUSE: Duration = Duration::from_millis(250);
 /// An endpoint that is set aside is tried again after the first, and then at up to the second.
 const ASIDE: [Duration; 2] = [Duration::from_secs(1), Duration::from_mins(1)];
 
-/// One `advance` steps no further marked lane once it has started this many requests. Those under way can
-/// then finish and free their connections. Thousands started at once would each open a new one.
+/// Once an `advance` has started this many requests, the other marked lanes wait for the next. Meanwhile
+/// requests can finish and free their connections. Thousands started at once would each open a new one.
 const STARTS_AT_ONCE: usize = 48;
 
 /// A request that a lane has let go.
@@ -256,7 +256,7 @@ impl Lanes {
         {
             self.step(endpoint, now, None);
         }
-        // These take the place of requests that have ended, and so need no pacing.
+        // A lane that has waited for slots takes the place of a request that has ended, so no limit applies.
         while let Some((endpoint, granted)) = self.slots.next() {
             self.step(endpoint, now, Some(granted));
         }

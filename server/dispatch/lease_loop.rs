@@ -254,7 +254,7 @@ impl LeaseLoop {
         self.jobs.spawn(async move {
             let (latest, mut woken) = (patiently(|| store.latest(id)).await?, Vec::new());
             let has_news = latest.queue_top > cursor || latest.version_top > version;
-            // Newer numbers are left to the next poll, so that this server's own commits can hand theirs over.
+            // Numbers above this are left to the next poll, so that this server's own commits can hand theirs over.
             let top = latest.queue_top.max(covered);
             if latest.lease_stands && !held.is_empty() && (has_news || !gained.is_empty()) {
                 woken = patiently(|| store.woken((cursor, top), version, held, gained)).await?;

@@ -9,8 +9,9 @@ type Owner = Option<Arc<str>>;
 
 #[derive(Default)]
 pub struct Marked {
-    /// No queue is empty.
+    /// Each owner's endpoints, oldest first. An owner with none has no entry.
     lanes: HashMap<Owner, VecDeque<i64>>,
+    /// The owners in `lanes`, in the order of their turns.
     turns: VecDeque<Owner>,
 }
 

@@ -77,7 +77,7 @@ impl Connections {
         }
     }
 
-    /// If it fails, so will the first statement, which reports the cause.
+    /// Opens a connection ahead of need. If that fails, the first statement tries again and reports the cause.
     pub async fn open_one(&self) {
         let _ = self.run(sqlx::query("SELECT")).await;
     }

@@ -149,7 +149,7 @@ impl Store {
         tokio::join!(self.lookups.open_one(), self.intake.open_one());
     }
 
-    /// The same for an attempt's outcome.
+    /// Opens the connection that records outcomes, so that the first does not wait for it.
     pub async fn prepare_outcomes(&self) {
         self.outcomes.open_one().await;
     }
